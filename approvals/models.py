@@ -1,0 +1,146 @@
+"""Accounts, and the small indexes into the log. Index rows hold no user content."""
+
+import secrets
+from functools import cached_property
+
+from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
+from django.contrib.auth.models import Group
+from django.db import models
+from django.db.models import Q
+from django.db.models.functions import Lower
+
+from approvals.words import CheckpointStatus, Kind, Status, stream_of
+from audit.access import Actor, Role
+
+
+def new_pseudonym() -> str:
+    return f"u-{secrets.token_hex(8)}"
+
+
+class UserManager(BaseUserManager["User"]):
+    def get_by_natural_key(self, username: str | None) -> "User":
+        return self.get(username__iexact=username)
+
+
+class User(AbstractBaseUser):
+    username = models.CharField(max_length=150, unique=True)
+    pseudonym = models.CharField(max_length=60, unique=True, default=new_pseudonym)
+    is_active = models.BooleanField(default=True)
+    is_reviewer = models.BooleanField(default=False)
+    is_compliance = models.BooleanField(default=False)
+    is_admin = models.BooleanField(default=False)
+    is_agent = models.BooleanField(default=False)
+    groups = models.ManyToManyField(Group, related_name="reviewers")
+
+    objects = UserManager()
+    USERNAME_FIELD = "username"
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(Lower("username"), name="user_name_in_any_case"),
+            models.CheckConstraint(
+                name="agent_holds_no_other_role",
+                condition=Q(is_agent=False)
+                | Q(is_reviewer=False, is_compliance=False, is_admin=False),
+            ),
+        ]
+
+    @property
+    def roles(self) -> frozenset[Role]:
+        return frozenset(role for role in Role if self.is_active and getattr(self, f"is_{role}"))
+
+    @cached_property
+    def actor(self) -> Actor:
+        groups = self.groups.values_list("name", flat=True) if self.is_reviewer else ()
+        return Actor(self.pseudonym, self.username, self.roles, frozenset(groups))
+
+
+class Token(models.Model):
+    user = models.ForeignKey(User, models.PROTECT, related_name="tokens")
+    digest = models.CharField(max_length=64, unique=True)
+    flows = models.JSONField(default=list)
+    created = models.DateTimeField(auto_now_add=True)
+    revoked = models.DateTimeField(null=True)
+
+
+class Control(models.Model):
+    """The one row that every intent reads under a share lock. See `approvals.control`."""
+
+    revision = models.CharField(max_length=32)
+    state = models.TextField()
+
+    class Meta:
+        constraints = [models.CheckConstraint(name="one_control_row", condition=Q(id=1))]
+
+
+class Run(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    flow = models.CharField(max_length=200)
+    status = models.CharField(max_length=12)
+    started_by = models.CharField(max_length=60)
+    on_behalf_of = models.CharField(max_length=60, default="")
+    idempotency_key = models.CharField(max_length=64, default="")
+    created = models.DateTimeField()
+    updated = models.DateTimeField()
+    # When a worker should take it: at once, after a backoff, or when its lease runs out.
+    due = models.DateTimeField(null=True)
+    epoch = models.IntegerField(default=0)
+    lost_leases = models.IntegerField(default=0)
+    cost = models.BigIntegerField(default=0)  # Millionths of a US dollar.
+    title_seq = models.IntegerField(null=True)  # Its latest `run.named` event.
+    status_seq = models.IntegerField(default=1)  # The event that explains its status.
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(name="run_status", condition=Q(status__in=[*map(str, Status)])),
+            models.CheckConstraint(
+                name="only_live_runs_are_due",
+                condition=Q(due=None) | Q(status__in=["queued", "running", "waiting"]),
+            ),
+            models.UniqueConstraint(
+                name="run_started_once",
+                fields=["idempotency_key"],
+                condition=Q(idempotency_key__gt=""),
+            ),
+        ]
+        indexes = [
+            models.Index(name="run_due", fields=["due"], condition=Q(due__isnull=False)),
+            models.Index(name="run_by_status", fields=["status", "id"]),
+            models.Index(name="run_by_flow", fields=["flow", "id"]),
+            models.Index(name="run_by_starter", fields=["started_by", "id"]),
+        ]
+
+    @property
+    def stream(self) -> str:
+        return stream_of(self.id)
+
+
+class Checkpoint(models.Model):
+    id = models.CharField(primary_key=True, max_length=32)
+    run = models.ForeignKey(Run, models.PROTECT, related_name="checkpoints", db_index=False)
+    seq = models.IntegerField()  # Its `checkpoint.opened` event.
+    kind = models.CharField(max_length=12)
+    flow = models.CharField(max_length=200)
+    tool = models.CharField(max_length=200)
+    status = models.CharField(max_length=12)
+    groups = models.TextField()  # ",finance,legal," or empty when any reviewer may decide.
+    opened = models.DateTimeField()
+    deadline = models.DateTimeField(null=True)
+    closed = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="checkpoint_event", fields=["run", "seq"]),
+            models.CheckConstraint(name="checkpoint_kind", condition=Q(kind__in=[*map(str, Kind)])),
+            models.CheckConstraint(
+                name="checkpoint_status", condition=Q(status__in=[*map(str, CheckpointStatus)])
+            ),
+        ]
+        indexes = [
+            models.Index(name="checkpoint_by_status", fields=["status", "id"]),
+            models.Index(name="checkpoint_deadline", fields=["deadline"], condition=Q(closed=None)),
+        ]
+
+    @property
+    def stream(self) -> str:
+        return stream_of(self.run_id)

@@ -1,0 +1,58 @@
+"""The fixed vocabulary of runs, tools, checkpoints and policy."""
+
+import secrets
+import time
+from enum import StrEnum
+
+
+class Effect(StrEnum):
+    READ = "read"
+    REVERSIBLE = "reversible"
+    IRREVERSIBLE = "irreversible"
+
+
+class Verdict(StrEnum):
+    DENY = "deny"
+    ASK = "ask"
+    ALLOW = "allow"
+
+
+class Status(StrEnum):
+    QUEUED = "queued"
+    RUNNING = "running"
+    WAITING = "waiting"
+    BLOCKED = "blocked"
+    COMPLETED = "completed"
+    REJECTED = "rejected"
+    DENIED = "denied"
+    EXPIRED = "expired"
+    STOPPED = "stopped"
+    FAILED = "failed"
+
+
+LIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.BLOCKED)
+
+
+class Kind(StrEnum):
+    PLAN = "plan"
+    ACTION = "action"
+    IN_DOUBT = "in_doubt"
+
+
+class CheckpointStatus(StrEnum):
+    PENDING = "pending"
+    APPROVED = "approved"
+    REJECTED = "rejected"
+    HAPPENED = "happened"
+    NOT_HAPPENED = "not_happened"
+    EXPIRED = "expired"
+    WITHDRAWN = "withdrawn"
+
+
+def new_id() -> str:
+    """Sorts by time of creation, and cannot be guessed."""
+    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+
+
+def stream_of(run_id: str) -> str:
+    return f"run/{run_id}"

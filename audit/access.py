@@ -1,0 +1,69 @@
+"""Who is acting, and the role check that every page goes through."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from enum import StrEnum
+from functools import wraps
+from typing import Any
+
+from django.http import HttpRequest, HttpResponseBase
+
+from audit.errors import Forbidden
+from audit.events import OPERATOR
+
+View = Callable[..., HttpResponseBase]
+
+
+class Role(StrEnum):
+    REVIEWER = "reviewer"
+    COMPLIANCE = "compliance"
+    ADMIN = "admin"
+    AGENT = "agent"
+
+
+PEOPLE = (Role.REVIEWER, Role.COMPLIANCE, Role.ADMIN)
+
+
+@dataclass(frozen=True)
+class Actor:
+    id: str  # The pseudonym that entries carry.
+    name: str
+    roles: frozenset[Role]
+    groups: frozenset[str] = frozenset()
+    flows: frozenset[str] = frozenset()  # A token's limit. Empty: every flow.
+
+    def has(self, *roles: Role) -> bool:
+        return not self.roles.isdisjoint(roles)
+
+    def require(self, *roles: Role) -> None:
+        if not self.has(*roles):
+            raise Forbidden(f"This needs the role {' or '.join(roles)}.")
+
+    def reaches(self, flow: str) -> bool:
+        return not self.flows or flow in self.flows
+
+
+# Whoever runs a command on the server.
+operator = Actor(OPERATOR, "The operator", frozenset({Role.ADMIN, Role.COMPLIANCE}))
+
+
+def actor_of(request: HttpRequest) -> Actor:
+    user: Any = request.user
+    actor: Actor = user.actor
+    return actor
+
+
+def role_required(*roles: Role) -> Callable[[View], View]:
+    """Passes the signed-in `Actor` to the view, after the request."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            actor = actor_of(request)
+            actor.require(*roles)
+            return view(request, actor, *args, **kwargs)
+
+        checked.roles = roles  # type: ignore[attr-defined]
+        return checked
+
+    return decorate

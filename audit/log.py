@@ -1,0 +1,121 @@
+"""Appending to streams and reading them back."""
+
+from collections.abc import Iterable, Sequence
+from datetime import datetime
+
+from django.db import transaction
+
+from audit import database
+from audit.database import Change, marks
+from audit.events import Event, Head, Link, entry_hash, link
+from audit.values import canonical
+
+# Moving the head takes the stream's row lock, and fails if anyone else appended first.
+MOVE_HEAD = "UPDATE audit_stream SET seq = ?, hash = ? WHERE name = ? AND seq = ?"
+OPEN_STREAM = """
+    INSERT INTO audit_stream (seq, hash, name) VALUES (?, ?, ?) ON CONFLICT (name)
+    DO UPDATE SET seq = excluded.seq, hash = excluded.hash WHERE audit_stream.seq = 0"""
+LOCK_STREAM = """
+    INSERT INTO audit_stream (name, seq) VALUES (?, 0)
+    ON CONFLICT (name) DO UPDATE SET seq = audit_stream.seq RETURNING seq, hash"""
+READ_HEAD = "SELECT seq, hash FROM audit_stream WHERE name = ?"
+READ_LINE = "SELECT line FROM audit_entry WHERE stream = ? AND seq = ?"
+ADD_ENTRIES = """
+    INSERT INTO audit_entry (stream, seq, type, time, actor, root, flow, tool, verdict, line)
+    VALUES """
+ADD_BODIES = "INSERT INTO audit_body (stream, seq, salt, text) VALUES "
+READ_EVENTS = """
+    SELECT e.stream, e.line,
+        (SELECT text FROM audit_body b WHERE b.stream = e.stream AND b.seq = e.seq)
+    FROM audit_entry e WHERE """
+
+# Keeps one statement well under both databases' limits on parameters.
+MAX_EVENTS = 500
+
+
+def chain(head: Head, events: Iterable[Event]) -> list[Link]:
+    links = []
+    for event in events:
+        links.append(link(head, event))
+        head = links[-1].head
+    return links
+
+
+def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
+    """Commits the events and the changes together.
+
+    Raises `Conflict` if the stream has moved past `head`, so whatever the caller concluded from
+    reading the stream still holds when the commit lands.
+    """
+    end = links[-1].head
+    entries: list[object] = []
+    bodies: list[object] = []
+    for entry, line, salt, body, after in links:
+        time = datetime.fromisoformat(entry["time"])
+        entries += (end.stream, after.seq, entry["type"], time, entry["actor"])
+        entries += (entry.get(name, "") for name in ("root", "flow", "tool", "verdict"))
+        entries.append(line)
+        bodies += (end.stream, after.seq, salt, body)
+    if head.seq:
+        move = Change(MOVE_HEAD, (end.seq, end.hash, end.stream, head.seq))
+    else:
+        move = Change(OPEN_STREAM, (end.seq, end.hash, end.stream))
+    database.apply(
+        [
+            move,
+            *changes,
+            Change(ADD_ENTRIES + marks(10, len(links)), entries, required=False),
+            Change(ADD_BODIES + marks(4, len(links)), bodies, required=False),
+        ]
+    )
+    return end
+
+
+def record(stream: str, *events: Event) -> Head:
+    """Appends inside the caller's transaction, so a change and its record commit together."""
+    with transaction.atomic():
+        head = lock(stream)
+        return append(head, chain(head, events))
+
+
+def lock(stream: str) -> Head:
+    """Holds the stream still until the caller's transaction ends."""
+    return Head(stream, *database.rows(LOCK_STREAM, stream)[0])
+
+
+def head_of(stream: str) -> Head:
+    found = database.rows(READ_HEAD, stream)
+    return Head(stream, *found[0]) if found else Head(stream)
+
+
+def holds(link: Link) -> bool:
+    """Whether this very entry is stored: the answer to a commit whose reply was lost."""
+    return database.rows(READ_LINE, link.head.stream, link.head.seq) == [(link.line,)]
+
+
+def head_after(event: Event) -> Head:
+    return Head(event.entry["stream"], event.entry["seq"], entry_hash(canonical(event.entry)))
+
+
+def read_many(streams: Sequence[str]) -> dict[str, list[Event]]:
+    sql = f"{READ_EVENTS} e.stream IN {marks(len(streams))} ORDER BY e.stream, e.seq"
+    found: dict[str, list[Event]] = {stream: [] for stream in streams}
+    for stream, line, body in database.rows(sql, *streams):
+        found[stream].append(Event.parse(line, body))
+    return found
+
+
+def read(stream: str, first: int = 1, last: int = 2**31 - 1) -> list[Event]:
+    sql = f"{READ_EVENTS} e.stream = ? AND e.seq BETWEEN ? AND ? ORDER BY e.seq"
+    return [Event.parse(line, body) for _, line, body in database.rows(sql, stream, first, last)]
+
+
+def pick(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Event]:
+    """The events at (stream, sequence number), in one query: what a page of index rows points to."""
+    wanted = set(places)
+    if not wanted:
+        return {}
+    sql = READ_EVENTS + " OR ".join(["(e.stream = ? AND e.seq = ?)"] * len(wanted))
+    found = database.rows(sql, *(part for place in wanted for part in place))
+    events = [Event.parse(line, body) for _, line, body in found]
+    return {(event.entry["stream"], event.entry["seq"]): event for event in events}

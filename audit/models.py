@@ -1,0 +1,94 @@
+from django.db import models
+from django.db.models import OuterRef, Q, Subquery
+
+from audit.events import SYSTEM, Event
+
+
+class Stream(models.Model):
+    """The head of a stream. Its row is the only lock that an append takes."""
+
+    name = models.CharField(primary_key=True, max_length=200)
+    seq = models.IntegerField()
+    hash = models.CharField(max_length=64, null=True)  # noqa: DJ001
+
+
+class Body(models.Model):
+    """The exact text that an entry's digest covers. Erasure deletes the row."""
+
+    pk = models.CompositePrimaryKey("stream", "seq")
+    stream = models.CharField(max_length=200)
+    seq = models.IntegerField()
+    salt = models.CharField(max_length=32)
+    text = models.TextField()
+
+
+class EntryQuerySet(models.QuerySet["Entry"]):
+    def with_bodies(self) -> "EntryQuerySet":
+        bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
+        return self.annotate(body=Subquery(bodies.values("text")))
+
+
+class Entry(models.Model):
+    """`line` is what is hashed; the other columns repeat parts of it for filtering."""
+
+    stream = models.CharField(max_length=200)
+    seq = models.IntegerField()
+    type = models.CharField(max_length=60)
+    time = models.DateTimeField()
+    actor = models.CharField(max_length=60)
+    root = models.CharField(max_length=200)
+    flow = models.CharField(max_length=200)
+    tool = models.CharField(max_length=200)
+    verdict = models.CharField(max_length=30)
+    line = models.TextField()
+
+    objects = EntryQuerySet.as_manager()
+    body: str | None
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["stream", "seq"], name="entry_no_fork")]
+        # Lists are ordered by time. A filter uses a partial index on SQLite only if it repeats
+        # the index's condition, as in `.filter(tool=name, tool__gt="")`.
+        indexes = [
+            models.Index(fields=["time"], name="entry_time"),
+            models.Index(fields=["type", "time"], name="entry_type"),
+            models.Index(fields=["flow", "time"], name="entry_flow"),
+            models.Index(fields=["tool", "time"], name="entry_tool", condition=Q(tool__gt="")),
+            models.Index(
+                fields=["verdict", "time"], name="entry_verdict", condition=Q(verdict__gt="")
+            ),
+            models.Index(fields=["actor", "time"], name="entry_actor", condition=~Q(actor=SYSTEM)),
+        ]
+
+    def event(self) -> Event:
+        """Needs `with_bodies()`."""
+        return Event.parse(self.line, self.body)
+
+
+class Unsealed(models.Model):
+    """Entries that have no place in the tree yet, queued by a trigger as they are inserted.
+
+    Ids commit out of order, so remembering the highest sealed id would skip some.
+    """
+
+    entry_id = models.BigIntegerField(primary_key=True)
+
+
+class Leaf(models.Model):
+    """An entry's place in the Merkle tree."""
+
+    index = models.BigIntegerField(primary_key=True)
+    entry = models.OneToOneField(Entry, models.DO_NOTHING, db_constraint=False)
+
+
+class Subject(models.Model):
+    """Says that a run's stream holds data about a person, named by a keyed hash."""
+
+    key = models.CharField(max_length=64)
+    stream = models.CharField(max_length=200, db_index=True)
+    step = models.CharField(max_length=200, default="")  # Empty: the whole run.
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["key", "stream", "step"], name="subject_once")
+        ]

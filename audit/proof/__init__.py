@@ -1,0 +1,1 @@
+"""Everything an outside auditor runs. Nothing here imports Django."""

@@ -1,0 +1,81 @@
+"""The defined form in which any Python value is stored in a body (docs/log-format.md)."""
+
+import base64
+import dataclasses
+import math
+from collections.abc import Callable, Mapping
+from decimal import Decimal
+from enum import Enum
+from typing import Any
+
+import orjson
+from pydantic import BaseModel
+from pydantic_core import to_jsonable_python
+
+from audit.errors import Invalid
+
+MAX_DEPTH = 64
+BYTES = "$bytes"
+
+Json = Any
+Leaf = Callable[[Any], Json]
+
+
+def canonical(value: Json) -> bytes:
+    """Equal for equal values, and RFC 8785 for what an entry may hold."""
+    return orjson.dumps(value, option=orjson.OPT_SORT_KEYS)
+
+
+def stored_leaf(value: Any) -> Json:
+    if isinstance(value, str):
+        return value.encode(errors="backslashreplace").decode()
+    if isinstance(value, int):
+        return int(value) if -(2**63) <= value < 2**63 else format(Decimal(value), "f")
+    if isinstance(value, float):
+        return float(value) if math.isfinite(value) else str(value)
+    if isinstance(value, bytes | bytearray):
+        return {BYTES: base64.b64encode(value).decode()}
+    return to_jsonable_python(value, fallback=lambda unknown: stored_leaf(repr(unknown)))
+
+
+def plain(value: Any, leaf: Leaf = stored_leaf, room: int = MAX_DEPTH) -> Json:
+    """A copy of the value that JSON and both databases accept, with sets sorted."""
+    kind = type(value)
+    if value is None or kind is bool or (kind is str and value.isascii()):
+        return value
+    if room < 0:
+        raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")
+    if kind is dict or isinstance(value, Mapping):
+        return {_key(key): plain(item, leaf, room - 1) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item, leaf, room - 1) for item in value]
+    if isinstance(value, set | frozenset):
+        return sorted((plain(item, leaf, room - 1) for item in value), key=canonical)
+    return _plain_object(value, leaf, room)
+
+
+def _plain_object(value: Any, leaf: Leaf, room: int) -> Json:
+    if isinstance(value, Enum):
+        return plain(value.value, leaf, room)
+    if isinstance(value, BaseModel):
+        return plain(value.model_dump(round_trip=True, by_alias=False, warnings=False), leaf, room)
+    if dataclasses.is_dataclass(value) and not isinstance(value, type):
+        fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
+        return plain(fields, leaf, room)
+    return leaf(value)
+
+
+def _key(key: Any) -> str:
+    stored = plain(key)
+    return stored if isinstance(stored, str) else canonical(stored).decode()
+
+
+def with_bytes(value: Json) -> Any:
+    """Turns stored bytes back into bytes, for types that declare them."""
+    if isinstance(value, list):
+        return [with_bytes(item) for item in value]
+    if not isinstance(value, dict):
+        return value
+    if value.keys() == {BYTES}:
+        return base64.b64decode(value[BYTES])
+    return {key: with_bytes(item) for key, item in value.items()}

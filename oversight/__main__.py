@@ -1,0 +1,3 @@
+from oversight.site.cli import main
+
+main()

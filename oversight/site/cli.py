@@ -1,0 +1,31 @@
+"""The `oversight` command, which is also `manage.py`."""
+
+import os
+import sys
+from pathlib import Path
+
+SHOP_FLOWS = "oversight.shop.flows"
+
+
+def main() -> None:
+    arguments = sys.argv[1:]
+    if arguments[:2] == ["audit", "verify"]:
+        # An auditor has no database, keys or settings, so Django is never set up for this.
+        from audit.proof.__main__ import main as verify
+
+        sys.exit(verify(arguments[2:]))
+
+    import django
+    from django.core.exceptions import ImproperlyConfigured
+    from django.core.management import execute_from_command_line
+
+    os.environ["DJANGO_SETTINGS_MODULE"] = "oversight.site.settings"
+    if arguments[:1] == ["demo"]:
+        os.environ["OVERSIGHT_FLOWS"] = f"{SHOP_FLOWS},{os.environ.get('OVERSIGHT_FLOWS', '')}"
+    # OVERSIGHT_FLOWS may name modules in the working directory.
+    sys.path.append(str(Path.cwd()))
+    try:
+        django.setup()
+    except (ImproperlyConfigured, OSError, ValueError) as error:
+        sys.exit(f"Oversight cannot start: {error}")
+    execute_from_command_line(["oversight", *arguments])

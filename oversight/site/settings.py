@@ -1,0 +1,155 @@
+"""Django settings, all taken from the environment (docs/settings.md)."""
+
+import os
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import environ
+from csp.constants import NONE, SELF
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management.utils import get_random_secret_key
+
+from audit.files import write_private
+
+env = environ.Env()
+ROOT = Path(__file__).resolve().parents[2]
+
+OVERSIGHT_HOME = Path(env.str("OVERSIGHT_HOME", "") or ".oversight").expanduser().resolve()
+OVERSIGHT_FLOWS = [name.strip() for name in env.list("OVERSIGHT_FLOWS", default=[]) if name.strip()]
+OVERSIGHT_MODEL = env.str("OVERSIGHT_MODEL", "")
+OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
+OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
+SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS
+
+OVERSIGHT_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
+_session_key = OVERSIGHT_HOME / "keys" / "session.key"
+if not _session_key.exists():
+    write_private(_session_key, get_random_secret_key().encode(), replace=False)
+SECRET_KEY = _session_key.read_text()
+
+if env.str("DATABASE_URL", ""):
+    _database = env.db("DATABASE_URL")
+    if _database.get("ENGINE") != "django.db.backends.postgresql":
+        raise ImproperlyConfigured("DATABASE_URL must be a postgres:// URL. Unset it for SQLite.")
+    _database["OPTIONS"] = {
+        **_database.get("OPTIONS", {}),
+        "pool": {"min_size": 1, "max_size": env.int("OVERSIGHT_POOL_SIZE", 10), "timeout": 10},
+        "prepare_threshold": 5,
+    }
+    OVERSIGHT_THREADS = env.int("OVERSIGHT_THREADS", 200)
+else:
+    _database = {
+        "ENGINE": "django.db.backends.sqlite3",
+        "NAME": OVERSIGHT_HOME / "oversight.sqlite3",
+        "CONN_MAX_AGE": None,
+        "OPTIONS": {
+            "transaction_mode": "IMMEDIATE",
+            "timeout": 30,
+            # A commit must be on disk before its tool runs, and erased text must leave the file.
+            "init_command": "PRAGMA journal_mode=WAL; PRAGMA synchronous=FULL;"
+            "PRAGMA fullfsync=ON; PRAGMA secure_delete=ON",
+        },
+    }
+    # Each thread holds SQLite's files open, and macOS allows a process 256 by default.
+    OVERSIGHT_THREADS = env.int("OVERSIGHT_THREADS", 32)
+DATABASES = {"default": _database}
+DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
+
+if _redis := env.str("REDIS_URL", ""):
+    CELERY_BROKER_URL = _redis
+    CELERY_BROKER_TRANSPORT_OPTIONS: dict[str, object] = {
+        "visibility_timeout": env.int("OVERSIGHT_VISIBILITY_SECONDS", 3600),
+        "socket_connect_timeout": 5,
+    }
+else:
+    _wake_ups = OVERSIGHT_HOME / "wake-ups"
+    _wake_ups.mkdir(exist_ok=True)
+    CELERY_BROKER_URL = "filesystem://localhost"
+    CELERY_BROKER_TRANSPORT_OPTIONS = {
+        "data_folder_in": os.fspath(_wake_ups),
+        "data_folder_out": os.fspath(_wake_ups),
+        "control_folder": os.fspath(OVERSIGHT_HOME / "wake-up-routes"),
+        "polling_interval": 0.02,
+    }
+
+INSTALLED_APPS = [
+    "oversight",
+    "approvals",
+    "audit",
+    *(["oversight.shop"] if SHOP else []),
+    "django.contrib.auth",
+    "django.contrib.contenttypes",
+    "django.contrib.humanize",
+    "django.contrib.messages",
+    "django.contrib.sessions",
+    "django.contrib.staticfiles",
+    "django_htmx",
+    "ninja",
+]
+MIDDLEWARE = [
+    "django.middleware.security.SecurityMiddleware",
+    "whitenoise.middleware.WhiteNoiseMiddleware",
+    "csp.middleware.CSPMiddleware",
+    "django.contrib.sessions.middleware.SessionMiddleware",
+    "django.middleware.common.CommonMiddleware",
+    "django.middleware.csrf.CsrfViewMiddleware",
+    "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "django.contrib.messages.middleware.MessageMiddleware",
+    "django.middleware.clickjacking.XFrameOptionsMiddleware",
+    "django_htmx.middleware.HtmxMiddleware",
+]
+ROOT_URLCONF = "oversight.site.urls"
+TEMPLATES = [
+    {
+        "BACKEND": "django.template.backends.django.DjangoTemplates",
+        "DIRS": [ROOT / "templates"],
+        "APP_DIRS": True,
+        "OPTIONS": {
+            "context_processors": [
+                "django.template.context_processors.request",
+                "django.contrib.auth.context_processors.auth",
+                "django.contrib.messages.context_processors.messages",
+            ]
+        },
+    }
+]
+STATIC_URL = "/static/"
+WHITENOISE_USE_FINDERS = True
+
+AUTH_USER_MODEL = "approvals.User"
+LOGIN_URL = "sign-in"
+LOGIN_REDIRECT_URL = "/"
+AUTH_PASSWORD_VALIDATORS = [
+    {
+        "NAME": "django.contrib.auth.password_validation.MinimumLengthValidator",
+        "OPTIONS": {"min_length": 12},
+    },
+    {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
+]
+SESSION_COOKIE_AGE = 12 * 3600
+ALLOWED_HOSTS = ["127.0.0.1", "localhost", *filter(None, [urlsplit(OVERSIGHT_URL).hostname])]
+CSRF_TRUSTED_ORIGINS = [OVERSIGHT_URL] if OVERSIGHT_URL else []
+SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = OVERSIGHT_URL.startswith("https:")
+CONTENT_SECURITY_POLICY = {
+    "DIRECTIVES": {
+        "default-src": [SELF],
+        "img-src": [SELF, "data:"],
+        "base-uri": [NONE],
+        "form-action": [SELF],
+        "frame-ancestors": [NONE],
+        "object-src": [NONE],
+    }
+}
+DATA_UPLOAD_MAX_MEMORY_SIZE = 5 * 2**20
+
+USE_TZ = True
+TIME_ZONE = "UTC"
+LOGGING = {
+    "version": 1,
+    "disable_existing_loggers": False,
+    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "root": {"handlers": ["stderr"], "level": "WARNING"},
+    "loggers": {"django.request": {"level": "ERROR"}},
+}

@@ -1,0 +1,66 @@
+import pytest
+from django.db import DatabaseError, connection, transaction
+
+from audit import log
+from audit.database import Change, Conflict
+from audit.events import Head, event
+from audit.models import Entry, Unsealed
+
+
+def note(text="hello"):
+    return event("user.added", {"text": text})
+
+
+def test_events_come_back_in_order_and_chained(db):
+    log.record("a", note("one"), note("two"))
+    head = log.record("a", note("three"))
+    events = log.read("a")
+    assert [each.body["text"] for each in events] == ["one", "two", "three"]
+    assert [each.entry["prev"] for each in events] == [
+        None,
+        *(log.head_after(each).hash for each in events[:2]),
+    ]
+    assert head == log.head_of("a") == log.head_after(events[2])
+    assert Unsealed.objects.count() == 3
+
+
+@pytest.mark.parametrize("appended", [0, 1])
+def test_an_append_from_an_old_head_is_refused(db, appended):
+    old = log.record("a", note()) if appended else Head("a")
+    log.append(old, log.chain(old, [note("first")]))
+    with pytest.raises(Conflict):
+        log.append(old, log.chain(old, [note("second")]))
+    assert log.read("a")[-1].body == {"text": "first"}
+
+
+def test_an_unmet_requirement_writes_nothing(db):
+    head = log.record("a", note())
+    unmet = Change("SELECT 1 FROM audit_stream WHERE name = ?", ["missing"])
+    with pytest.raises(Conflict) as conflict:
+        log.append(head, log.chain(head, [note()]), unmet)
+    assert conflict.value.sql == unmet.sql
+    assert log.head_of("a") == head
+    assert Entry.objects.count() == 1
+
+
+def test_a_record_rolls_back_with_its_transaction(db):
+    with pytest.raises(ZeroDivisionError), transaction.atomic():
+        log.record("a", note())
+        raise ZeroDivisionError
+    assert log.read("a") == []
+
+
+def test_the_database_refuses_to_change_the_log(db):
+    log.record("a", note())
+    statements = [
+        "UPDATE audit_entry SET line = 'x'",
+        "DELETE FROM audit_entry",
+        "UPDATE audit_body SET text = 'x'",
+        "TRUNCATE audit_entry"
+        if db.postgres
+        else "REPLACE INTO audit_entry SELECT * FROM audit_entry",
+    ]
+    for statement in statements:
+        with pytest.raises(DatabaseError, match="append-only"), connection.cursor() as cursor:
+            cursor.execute(statement)
+    assert log.read("a")[0].body == {"text": "hello"}

@@ -1,0 +1,51 @@
+import django
+import hypothesis
+import pytest
+
+from tests.support.backend import Backend
+from tests.support.processes import Processes
+
+hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.load_profile("seeded")
+
+
+def pytest_addoption(parser):
+    parser.addoption("--backend", choices=["embedded", "servers"], default="embedded")
+
+
+def pytest_configure(config):
+    only_distributes = config.getoption("numprocesses") and not hasattr(config, "workerinput")
+    config.backend = Backend("embedded" if only_distributes else config.getoption("backend"))
+    config.add_cleanup(config.backend.remove)
+    django.setup()
+
+    from django.conf import settings
+
+    settings.ALLOWED_HOSTS.append("testserver")
+
+
+def pytest_collection_modifyitems(config, items):
+    """A test that touches no database needs only one of the two passes."""
+
+    def belongs(item):
+        if config.backend.name == "servers":
+            return "db" in item.fixturenames
+        return not item.get_closest_marker("servers")
+
+    items[:] = filter(belongs, items)
+
+
+@pytest.fixture
+def db(request):
+    """A freshly migrated database. Tests commit for real, so other processes see their work."""
+    request.config.backend.reset()
+    return request.config.backend
+
+
+@pytest.fixture
+def processes(db, tmp_path):
+    started = Processes(db, tmp_path)
+    yield started
+    started.kill()
+    for process in started.started:
+        print(f"--- {process.log.name}\n{process.log.read_text()[-4000:]}")
