@@ -81,6 +81,22 @@ class Leaf(models.Model):
     entry = models.OneToOneField(Entry, models.DO_NOTHING, db_constraint=False)
 
 
+class Node(models.Model):
+    """The root of the 2**level leaves from index * 2**level on. Small subtrees are not stored."""
+
+    pk = models.CompositePrimaryKey("level", "index")
+    level = models.SmallIntegerField()
+    index = models.BigIntegerField()
+    hash = models.CharField(max_length=64)
+
+
+class KeyRecord(models.Model):
+    """Says which keys this log was begun with, so that no others are taken for them."""
+
+    verifier = models.CharField(primary_key=True, max_length=200)
+    hash_check = models.CharField(max_length=64)
+
+
 class Subject(models.Model):
     """Says that a run's stream holds data about a person, named by a keyed hash."""
 
