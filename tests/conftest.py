@@ -5,6 +5,8 @@ import pytest
 from tests.support.backend import Backend
 from tests.support.processes import Processes
 
+pytest_plugins = ["tests.support.fixtures"]
+
 hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 

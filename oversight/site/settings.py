@@ -94,10 +94,11 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
-    "django.contrib.auth.middleware.LoginRequiredMiddleware",
+    "oversight.site.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "oversight.site.middleware.Refusals",
 ]
 ROOT_URLCONF = "oversight.site.urls"
 TEMPLATES = [
@@ -110,6 +111,7 @@ TEMPLATES = [
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
+                "oversight.site.context.frame",
             ]
         },
     }
@@ -130,6 +132,7 @@ AUTH_PASSWORD_VALIDATORS = [
 SESSION_COOKIE_AGE = 12 * 3600
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", *filter(None, [urlsplit(OVERSIGHT_URL).hostname])]
 CSRF_TRUSTED_ORIGINS = [OVERSIGHT_URL] if OVERSIGHT_URL else []
+CSRF_FAILURE_VIEW = "oversight.site.views.csrf_failure"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = OVERSIGHT_URL.startswith("https:")
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {

@@ -1,0 +1,162 @@
+"""Adding and changing users. Each change commits together with its event."""
+
+import re
+import secrets
+from collections.abc import Iterable
+from typing import Any
+
+from django.contrib.auth.hashers import make_password
+from django.contrib.auth.models import Group
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+
+from approvals.models import User
+from audit import log
+from audit.access import Actor, Role
+from audit.errors import Invalid, NotFound
+from audit.events import OPERATOR, SYSTEM, event
+
+# ASCII only: both databases then agree on case, and no name can imitate another in a second script.
+NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.@+_-]{0,149}")
+RESERVED = re.compile(rf"{SYSTEM}|{OPERATOR}|u-[0-9a-f]{{16}}", re.IGNORECASE)
+GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")
+MAX_PASSWORD = 256
+
+
+def stream_of_user(user: User) -> str:
+    return f"user/{user.pseudonym}"
+
+
+def note(by: Actor, user: User, type: str, **body: Any) -> None:
+    log.record(stream_of_user(user), event(type, {"name": user.username, **body}, by.id))
+
+
+def find_user(name: str) -> User | None:
+    return User.objects.filter(username__iexact=name).first() if NAME.fullmatch(name) else None
+
+
+def user_named(name: str) -> User:
+    if user := find_user(name):
+        return user
+    raise NotFound(f"There is no user named {name!r}.")
+
+
+def new_password() -> str:
+    return "-".join(secrets.token_hex(3) for _ in range(4))
+
+
+def add_user(
+    by: Actor,
+    name: str,
+    roles: Iterable[str],
+    groups: Iterable[str] = (),
+    password: str | None = None,
+) -> User:
+    """Without a password, the user cannot sign in until one is set."""
+    by.require(Role.ADMIN)
+    if not NAME.fullmatch(name):
+        raise Invalid(
+            "A name is 1 to 150 ASCII letters, digits or . @ + _ - "
+            "and starts with a letter or a digit."
+        )
+    if RESERVED.fullmatch(name):
+        raise Invalid(f"The name {name!r} is reserved for the log.")
+    user = User(username=name)
+    held = _give_roles(user, roles)
+    joined = _group_names(user, groups)
+    user.password = make_password(None) if password is None else _hashed(user, password)
+    with transaction.atomic():
+        try:
+            user.save()
+        except IntegrityError:
+            raise Invalid(f"A user named {name!r} already exists.") from None
+        _join(user, joined)
+        note(by, user, "user.added", roles=held, groups=joined)
+    return user
+
+
+def change_user(
+    by: Actor,
+    user: User,
+    roles: Iterable[str] | None = None,
+    groups: Iterable[str] | None = None,
+    active: bool | None = None,
+) -> User:
+    """Replaces what is given, keeps the rest, and returns the user as changed."""
+    by.require(Role.ADMIN)
+    with transaction.atomic():
+        log.lock(stream_of_user(user))
+        user = User.objects.get(pk=user.pk)
+        before, was_agent = standing(user), user.is_agent
+        if roles is not None:
+            _give_roles(user, roles)
+        if user.is_agent != was_agent:
+            raise Invalid("An agent cannot become a person, nor a person an agent. Add a new user.")
+        if groups is not None or not user.is_reviewer:
+            _join(user, _group_names(user, groups or ()))
+        if active is not None:
+            user.is_active = active
+        user.save(update_fields=["is_active", *(f"is_{role}" for role in Role)])
+        if (after := standing(user)) != before:
+            note(by, user, "user.changed", before=before, after=after)
+    return user
+
+
+def set_password(by: Actor, user: User, password: str) -> None:
+    """Ends the user's sessions, since each is bound to the password's hash."""
+    if by.id != user.pseudonym:
+        by.require(Role.ADMIN)
+    user.password = _hashed(user, password)
+    with transaction.atomic():
+        note(by, user, "user.changed", changed="password")
+        user.save(update_fields=["password"])
+
+
+def standing(user: User) -> dict[str, Any]:
+    """What was granted. Unlike `User.roles`, it includes the roles of a disabled user."""
+    return {
+        "roles": [role for role in Role if getattr(user, f"is_{role}")],
+        "groups": sorted(group.name for group in user.groups.all()),
+        "active": user.is_active,
+    }
+
+
+def _give_roles(user: User, roles: Iterable[str]) -> list[Role]:
+    wanted = set(roles)
+    held = [role for role in Role if role in wanted]
+    if unknown := wanted.difference(held):
+        raise Invalid(f"There is no role {min(unknown)!r}. The roles are {', '.join(Role)}.")
+    if not held:
+        raise Invalid(f"A user needs at least one role: {', '.join(Role)}.")
+    if Role.AGENT in held and len(held) > 1:
+        raise Invalid("An agent holds no other role.")
+    for role in Role:
+        setattr(user, f"is_{role}", role in held)
+    return held
+
+
+def _group_names(user: User, groups: Iterable[str]) -> list[str]:
+    names = sorted({name.lower() for name in groups})
+    for name in names:
+        if not GROUP.fullmatch(name):
+            raise Invalid(f"The group {name!r} must be 1 to 60 ASCII letters, digits, _ or -.")
+    if names and not user.is_reviewer:
+        raise Invalid("Only a reviewer belongs to groups.")
+    return names
+
+
+def _join(user: User, names: list[str]) -> None:
+    user.groups.set([Group.objects.get_or_create(name=name)[0] for name in names])
+
+
+def _hashed(user: User, password: str) -> str:
+    if user.is_agent:
+        raise Invalid("An agent has no password. Give it a token.")
+    if len(password) > MAX_PASSWORD:
+        raise Invalid(f"A password has at most {MAX_PASSWORD} characters.")
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(" ".join(error.messages)) from None
+    return make_password(password)

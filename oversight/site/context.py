@@ -1,0 +1,53 @@
+"""What the frame around every page shows."""
+
+from typing import Any, NamedTuple
+
+from django.conf import settings
+from django.http import HttpRequest
+from django.urls import NoReverseMatch, is_valid_path, reverse
+
+from audit.access import PEOPLE, Actor, Role, actor_of
+
+
+class Section(NamedTuple):
+    label: str
+    target: str  # A URL name, or a path.
+    icon: str
+    roles: tuple[Role, ...]
+
+    @property
+    def url(self) -> str | None:
+        """None if this site does not route it, as with the shop when it is off."""
+        if self.target.startswith("/"):
+            return self.target if is_valid_path(self.target) else None
+        try:
+            return reverse(self.target)
+        except NoReverseMatch:
+            return None
+
+
+SECTIONS = [
+    Section("Inbox", "inbox", "inbox", (Role.REVIEWER,)),
+    Section("Runs", "runs", "runs", PEOPLE),
+    Section("Log", "log", "log", (Role.COMPLIANCE, Role.ADMIN)),
+    Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
+    Section("API docs", "/api/v1/docs", "code", PEOPLE),
+]
+
+
+def sections_for(actor: Actor) -> dict[str, Section]:
+    """By URL, in the order of the sidebar."""
+    return {url: each for each in SECTIONS if actor.has(*each.roles) and (url := each.url)}
+
+
+def frame(request: HttpRequest) -> dict[str, Any]:
+    context: dict[str, Any] = {"stand_in": settings.SHOP and not settings.OVERSIGHT_MODEL}
+    # A request that an earlier middleware refused has no user.
+    if hasattr(request, "user") and request.user.is_authenticated:
+        context["viewer"] = actor = actor_of(request)
+        context["viewer_standing"] = [*sorted(actor.roles), *sorted(actor.groups)]
+        context["navigation"] = [
+            {"url": url, "current": request.path.startswith(url), **section._asdict()}
+            for url, section in sections_for(actor).items()
+        ]
+    return context

@@ -1,0 +1,75 @@
+"""The front door, the health check and the error pages."""
+
+from django.contrib.auth.decorators import login_not_required
+from django.db import Error, connection
+from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.cache import never_cache
+from django.views.decorators.http import require_safe
+
+from audit.access import PEOPLE, Actor, Role, role_required
+from audit.errors import Forbidden, NotFound, Refused
+from oversight.site.context import sections_for
+
+HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "log", Role.ADMIN: "runs"}
+HEADINGS = {
+    403: "You cannot do this",
+    404: "Nothing is here",
+    409: "This has changed since you saw it",
+    413: "This is too large",
+}
+
+
+@role_required(*PEOPLE)
+def home(request: HttpRequest, actor: Actor) -> HttpResponse:
+    urls = {section.target: url for url, section in sections_for(actor).items()}
+    own = [urls[name] for role, name in HOMES.items() if actor.has(role) and name in urls]
+    return redirect([*own, *urls.values(), "password"][0])
+
+
+@login_not_required
+@require_safe
+@never_cache
+def health(request: HttpRequest) -> HttpResponse:
+    try:
+        with connection.cursor() as cursor:
+            # A table of ours, so that an empty database is not called healthy.
+            cursor.execute("SELECT id FROM approvals_control")
+    except Error:
+        return JsonResponse({"status": "The database cannot be used."}, status=503)
+    return JsonResponse({"status": "ok"})
+
+
+def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:
+    if request.path.startswith("/api/"):
+        return JsonResponse({"code": refusal.code, "message": str(refusal)}, status=refusal.status)
+    if request.headers.get("HX-Request"):
+        # app.js shows this above the page, which keeps whatever was typed into it.
+        return HttpResponse(str(refusal), "text/plain; charset=utf-8", refusal.status)
+    context = {
+        "status": refusal.status,
+        "heading": HEADINGS.get(refusal.status, "This request was refused"),
+        "message": str(refusal),
+    }
+    return render(request, "error.html", context, status=refusal.status)
+
+
+def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
+    message = "The request is malformed, too large, or for a host that OVERSIGHT_URL does not name."
+    return refused(request, Refused(message))
+
+
+def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refused(request, Forbidden("Your roles do not allow this."))
+
+
+def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
+    return refused(request, NotFound("Nothing has this address. Check the link that you followed."))
+
+
+def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
+    message = (
+        "The form is out of date or came from another site, so nothing was changed. "
+        "Go back, copy what you typed, reload the page and send it again."
+    )
+    return refused(request, Forbidden(message))

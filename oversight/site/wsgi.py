@@ -1,0 +1,8 @@
+"""The application for a WSGI server: `granian --interface wsgi oversight.site.wsgi:application`."""
+
+import os
+
+from django.core.wsgi import get_wsgi_application
+
+os.environ["DJANGO_SETTINGS_MODULE"] = "oversight.site.settings"
+application = get_wsgi_application()

@@ -1,0 +1,77 @@
+"""A real Chromium that stays on loopback, and a server for it to visit."""
+
+import os
+import re
+import shutil
+import threading
+from contextlib import contextmanager
+from urllib.parse import urlsplit
+
+LOOPBACK = ("127.0.0.1", "localhost")
+ARGUMENTS = [
+    "--disable-background-networking",
+    "--disable-component-update",
+    "--no-proxy-server",
+    # No other name or address resolves, so a stray request fails inside the browser.
+    "--host-resolver-rules=MAP * ~NOTFOUND, EXCLUDE 127.0.0.1, EXCLUDE localhost",
+]
+
+
+@contextmanager
+def serve():
+    from django.core.servers.basehttp import ThreadedWSGIServer, WSGIRequestHandler
+
+    from oversight.site.wsgi import application
+
+    with ThreadedWSGIServer(("127.0.0.1", 0), WSGIRequestHandler) as server:
+        server.set_app(application)
+        thread = threading.Thread(target=server.serve_forever, args=[0.02])
+        thread.start()
+        try:
+            yield f"http://127.0.0.1:{server.server_port}"
+        finally:
+            server.shutdown()
+            thread.join()
+
+
+@contextmanager
+def open_page(home):
+    from django.db import connections
+    from playwright.sync_api import sync_playwright
+
+    program = shutil.which("chromium")
+    assert program, "The browser tests need `chromium` on PATH."
+    home.mkdir(parents=True, exist_ok=True)
+    environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
+    with sync_playwright() as playwright:
+        chromium = playwright.chromium.launch(
+            executable_path=program, args=ARGUMENTS, env=environment
+        )
+        try:
+            context = chromium.new_context(viewport={"width": 1280, "height": 800})
+            yield watch(context.new_page())
+        finally:
+            chromium.close()
+            # Django keeps separate connections while Playwright's event loop runs.
+            connections.close_all()
+
+
+def watch(page):
+    """Collects console errors, script errors and requests that leave loopback."""
+    page.problems, page.expected_statuses = [], set()
+
+    def on_console(message):
+        status = re.search(r"(?:status of|Status Error Code) (\d{3})", message.text)
+        expected = status and int(status[1]) in page.expected_statuses
+        if message.type == "error" and not expected:
+            page.problems.append(f"Console: {message.text} ({message.location['url']})")
+
+    def on_request(request):
+        address = urlsplit(request.url)
+        if address.scheme not in ("data", "blob") and address.hostname not in LOOPBACK:
+            page.problems.append(f"Request: {request.url}")
+
+    page.on("console", on_console)
+    page.on("request", on_request)
+    page.on("pageerror", lambda error: page.problems.append(f"Script: {error}"))
+    return page

@@ -1,0 +1,82 @@
+"""Fixtures for tests of pages: a familiar cast, the site on loopback, and a browser."""
+
+import pytest
+
+from tests.support import browser
+
+CAST = {
+    "rita": ("reviewer", []),
+    "rob": ("reviewer", []),
+    "fiona": ("reviewer", ["finance"]),
+    "frank": ("reviewer", ["finance"]),
+    "carla": ("compliance", []),
+    "adam": ("admin", []),
+    "ada": ("admin", []),
+    "bot": ("agent", []),
+    "bot2": ("agent", []),
+}
+
+
+class Cast:
+    """`cast.rita` is a `User`. Nobody has a password, because hashing one is slow on purpose."""
+
+    def __init__(self):
+        from django.db import transaction
+
+        from approvals.accounts.users import add_user
+        from audit.access import operator
+
+        with transaction.atomic():
+            for name, (role, groups) in CAST.items():
+                setattr(self, name, add_user(operator, name, [role], groups))
+
+    def _user(self, who):
+        return getattr(self, who) if isinstance(who, str) else who
+
+    def token(self, who, flows=()):
+        from approvals.accounts.tokens import add_token
+        from audit.access import operator
+
+        return add_token(operator, self._user(who), flows)
+
+    def client(self, who, **options):
+        """A Django test client with a session, for a name or a user."""
+        from django.test import Client
+
+        client = Client(**options)
+        client.force_login(self._user(who))
+        return client
+
+    def api(self, who, flows=()):
+        """A Django test client that sends a new token."""
+        from django.test import Client
+
+        return Client(headers={"Authorization": f"Bearer {self.token(who, flows)}"})
+
+    def sign_in(self, page, who):
+        """Gives the browser a session, on every port of 127.0.0.1."""
+        session = self.client(who).cookies["sessionid"].value
+        cookie = {"name": "sessionid", "value": session, "domain": "127.0.0.1", "path": "/"}
+        page.context.add_cookies([cookie])
+
+
+@pytest.fixture
+def cast(db):
+    return Cast()
+
+
+@pytest.fixture
+def site(db):
+    """The address of the WSGI application, served by threads of this process."""
+    with browser.serve() as address:
+        yield address
+
+
+@pytest.fixture
+def page(tmp_path, monkeypatch):
+    """A Chromium tab. Add to `page.expected_statuses` before opening an error page."""
+    # Playwright keeps an event loop in this thread, which Django mistakes for async code.
+    monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+    with browser.open_page(tmp_path / "browser") as opened:
+        yield opened
+    assert not opened.problems
