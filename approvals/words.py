@@ -1,5 +1,6 @@
 """The fixed vocabulary of runs, tools, checkpoints and policy."""
 
+import re
 import secrets
 import time
 from enum import StrEnum
@@ -56,3 +57,7 @@ def new_id() -> str:
 
 def stream_of(run_id: str) -> str:
     return f"run/{run_id}"
+
+
+def is_id(text: str) -> bool:
+    return re.fullmatch("[0-9a-f]{32}", text) is not None

@@ -68,6 +68,10 @@ def apply(changes: Sequence[Change]) -> None:
         _apply_in_turn(database, changes)
 
 
+def in_transaction() -> bool:
+    return bool(_database().in_atomic_block)
+
+
 def marks(columns: int, count: int = 1) -> str:
     return ",".join([f"({','.join('?' * columns)})"] * count)
 

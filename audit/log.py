@@ -29,9 +29,6 @@ READ_EVENTS = """
         (SELECT text FROM audit_body b WHERE b.stream = e.stream AND b.seq = e.seq)
     FROM audit_entry e WHERE """
 
-# Keeps one statement well under both databases' limits on parameters.
-MAX_EVENTS = 500
-
 
 def chain(head: Head, events: Iterable[Event]) -> list[Link]:
     links = []
@@ -47,6 +44,9 @@ def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
     Raises `Conflict` if the stream has moved past `head`, so whatever the caller concluded from
     reading the stream still holds when the commit lands.
     """
+    if not links:
+        database.apply(changes)
+        return head
     end = links[-1].head
     entries: list[object] = []
     bodies: list[object] = []

@@ -1,0 +1,46 @@
+"""Oversight's public API (docs/flows.md)."""
+
+from approvals.words import Effect
+from oversight.decisions import decide
+from oversight.errors import (
+    DefinitionError,
+    Denied,
+    Expired,
+    ModelError,
+    NotDone,
+    Rejected,
+    ToolError,
+)
+from oversight.flows import Flow, flow, name_run
+from oversight.plans import anything, approve_plan, at_most, one_of
+from oversight.previews import Preview, Row
+from oversight.recorded import now, random, uuid
+from oversight.tools import Tool, idempotency_key, last_call, tool
+
+__all__ = [
+    "DefinitionError",
+    "Denied",
+    "Effect",
+    "Expired",
+    "Flow",
+    "ModelError",
+    "NotDone",
+    "Preview",
+    "Rejected",
+    "Row",
+    "Tool",
+    "ToolError",
+    "anything",
+    "approve_plan",
+    "at_most",
+    "decide",
+    "flow",
+    "idempotency_key",
+    "last_call",
+    "name_run",
+    "now",
+    "one_of",
+    "random",
+    "tool",
+    "uuid",
+]

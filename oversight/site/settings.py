@@ -65,6 +65,7 @@ else:
     _wake_ups = OVERSIGHT_HOME / "wake-ups"
     _wake_ups.mkdir(exist_ok=True)
     CELERY_BROKER_URL = "filesystem://localhost"
+    CELERY_BROKER_TRANSPORT = "oversight.site.transport:Transport"
     CELERY_BROKER_TRANSPORT_OPTIONS = {
         "data_folder_in": os.fspath(_wake_ups),
         "data_folder_out": os.fspath(_wake_ups),

@@ -1,0 +1,43 @@
+"""The flows and tools that this process has loaded, as far as the gate needs to know them."""
+
+from collections.abc import Mapping
+from typing import Any, NamedTuple, Protocol
+
+from approvals.words import Effect
+from audit.values import Json
+
+
+class Arguments(NamedTuple):
+    """Final, validated arguments."""
+
+    stored: dict[str, Json]  # What is shown, approved, logged and then given to the tool.
+    values: dict[str, Json]  # The same with decimals as numbers, for conditions and bounds.
+
+
+class ToolSpec(Protocol):
+    name: str
+    effect: Effect
+    editable: tuple[str, ...]
+
+    def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
+        """Raises `Invalid`."""
+
+    def stored_result(self, given: Json) -> Json:
+        """Checks a result that a person reports. Raises `Invalid`."""
+
+    def result_schema(self) -> dict[str, Any]: ...
+
+
+class FlowSpec(Protocol):
+    name: str
+
+    @property
+    def entry(self) -> bool:
+        """Whether it can be started from outside."""
+
+    def stored_input(self, given: Mapping[str, Any]) -> dict[str, Json]:
+        """Raises `Invalid`."""
+
+
+tools: dict[str, ToolSpec] = {}
+flows: dict[str, FlowSpec] = {}

@@ -1,0 +1,68 @@
+"""What a person is asked, and the rows that index it."""
+
+import secrets
+from collections.abc import Iterable, Mapping
+from datetime import UTC, datetime, timedelta
+from hashlib import sha256
+from typing import Any
+
+from approvals import sql
+from approvals.words import CheckpointStatus, Kind, new_id
+from audit.database import Change
+from audit.events import SYSTEM, Event, event, timestamp
+from audit.values import Json, canonical
+
+# What a decision is bound to.
+_DIGESTED = ("salt", "tool", "arguments", "preview", "plan", "departure")
+_INHERITED = ("root", "flow", "step", "tool", "effect", "checkpoint", "kind", "digest", "versions")
+
+
+def digest_of(request: Mapping[str, Json]) -> str:
+    """Salted, because it stays in the entry after the arguments are erased."""
+    return sha256(canonical({name: request.get(name) for name in _DIGESTED})).hexdigest()
+
+
+def ask(
+    kind: Kind, shown: dict[str, Json], needs: dict[str, int], expires: timedelta | None
+) -> tuple[dict[str, Json], dict[str, Json]]:
+    """The body and the entry's fields of a `checkpoint.opened` event."""
+    deadline = timestamp(datetime.now(UTC) + expires) if expires else None
+    body = {**shown, "needs": needs, "deadline": deadline, "salt": secrets.token_hex(16)}
+    return body, {"checkpoint": new_id(), "kind": kind.value, "digest": digest_of(body)}
+
+
+def about(
+    opened: Event, type: str, body: dict[str, Any], actor: str = SYSTEM, **fields: Any
+) -> Event:
+    inherited = {name: opened.entry.get(name) for name in _INHERITED}
+    return event(type, body, actor, **inherited | fields)
+
+
+def deadline_of(opened: Event) -> datetime | None:
+    deadline = opened.body["deadline"]
+    return datetime.fromisoformat(deadline) if deadline else None
+
+
+def deciding_groups(needs: Mapping[str, int]) -> list[str]:
+    """Empty if every reviewer's vote can count."""
+    named = {group: quorum for group, quorum in needs.items() if group}
+    return sorted(named) if needs.get("", 0) <= max(named.values(), default=0) else []
+
+
+def satisfied(needs: Mapping[str, int], votes: Iterable[Mapping[str, Any]]) -> bool:
+    groups = [{"", *vote["groups"]} for vote in votes]
+    return all(sum(group in held for held in groups) >= quorum for group, quorum in needs.items())
+
+
+def open_row(run_id: str, entry: dict[str, Any], opened: Event) -> Change:
+    groups = deciding_groups(opened.body["needs"])
+    names = (entry["checkpoint"], run_id, entry["seq"], entry["kind"], entry["flow"])
+    marked = f",{','.join(groups)}," if groups else ""
+    times = (opened.time, deadline_of(opened))
+    return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *times))
+
+
+def close_row(closing: Event) -> Change:
+    past = {"approve": CheckpointStatus.APPROVED, "reject": CheckpointStatus.REJECTED}
+    status = past.get(closing.verdict or "") or CheckpointStatus(closing.verdict or "withdrawn")
+    return Change(sql.CLOSE_CHECKPOINT, (status.value, closing.time, closing.entry["checkpoint"]))

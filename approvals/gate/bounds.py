@@ -1,0 +1,78 @@
+"""A plan's steps as they are stored and shown, and whether a call stays inside one."""
+
+import itertools
+from collections.abc import Iterator
+from typing import Literal, TypedDict
+
+from approvals.catalog import Arguments
+from audit.values import Json, canonical
+
+Limit = Literal["exactly", "at_most", "one_of", "anything"]
+
+
+class Bound(TypedDict):
+    limit: Limit
+    shown: list[Json]  # In stored form.
+    values: list[Json]  # With decimals as numbers.
+
+
+class PlanStep(TypedDict):
+    tool: str
+    effect: str
+    times: int
+    arguments: dict[str, Bound]
+
+
+class Plan(TypedDict):
+    title: str
+    ordered: bool
+    steps: list[PlanStep]
+
+
+def exact_step(tool: str, effect: str, arguments: Arguments) -> PlanStep:
+    bounds = {
+        name: Bound(limit="exactly", shown=[shown], values=[arguments.values[name]])
+        for name, shown in arguments.stored.items()
+    }
+    return PlanStep(tool=tool, effect=effect, times=1, arguments=bounds)
+
+
+def is_number(value: Json) -> bool:
+    return type(value) in (int, float)
+
+
+def admits(bound: Bound, value: Json) -> bool:
+    if bound["limit"] == "anything":
+        return True
+    if bound["limit"] == "at_most":
+        return is_number(value) and bool(0 <= value <= bound["values"][0])
+    # Compared as JSON, because Python holds that True equals 1.
+    return canonical(value) in map(canonical, bound["values"])
+
+
+def beyond(step: PlanStep, values: dict[str, Json]) -> list[str]:
+    """The arguments that the step does not cover."""
+    bounds = step["arguments"]
+    return [name for name in values if name not in bounds or not admits(bounds[name], values[name])]
+
+
+def fits(step: PlanStep, tool: str, values: dict[str, Json]) -> bool:
+    return step["tool"] == tool and not beyond(step, values)
+
+
+def corners(step: PlanStep, most: int = 64) -> Iterator[dict[str, Json]]:
+    """Calls at the edges of a step, to find the rules that it may meet.
+
+    An argument that could be anything is left out, so a rule that reads it counts as a match.
+    So are all arguments with a choice, if there are too many combinations to try.
+    """
+    choices = {
+        name: [*bound["values"], 0] if bound["limit"] == "at_most" else bound["values"]
+        for name, bound in step["arguments"].items()
+        if bound["limit"] != "anything"
+    }
+    combinations = list(itertools.islice(itertools.product(*choices.values()), most + 1))
+    if len(combinations) > most:
+        yield {name: values[0] for name, values in choices.items() if len(values) == 1}
+    else:
+        yield from (dict(zip(choices, values, strict=True)) for values in combinations)

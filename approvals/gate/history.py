@@ -1,0 +1,46 @@
+"""What a run's events add up to. The same fold serves a replay and a live run."""
+
+from collections.abc import Iterable
+
+from approvals.gate.contract import Contract
+from approvals.words import Kind
+from audit.events import Event
+
+
+class History:
+    def __init__(self, events: Iterable[Event]) -> None:
+        self.steps: dict[str, list[Event]] = {}
+        self.requests: dict[str, Event] = {}  # `checkpoint.opened` by checkpoint.
+        self.contract = Contract()
+        self.named: Event | None = None
+        self.cost = 0
+        self.whole = True  # False if a body is missing, so that the run cannot be replayed.
+        for event in events:
+            self.add(event)
+
+    def add(self, event: Event) -> None:
+        self.cost += event.entry.get("cost", 0)
+        self.whole = self.whole and not event.erased
+        if not self.whole:
+            return
+        if event.type == "run.named":
+            self.named = event
+        # A late result is evidence for people; the run never acts on it.
+        if (key := event.entry.get("step")) and event.type != "step.late":
+            self.steps.setdefault(key, []).append(event)
+            self._follow_plan(key, event)
+
+    def _follow_plan(self, key: str, event: Event) -> None:
+        if event.type == "checkpoint.opened":
+            self.requests[event.entry["checkpoint"]] = event
+        elif event.type == "tool.intent" and event.body.get("plan_step") is not None:
+            self.contract.draw(key, event.body["plan_step"])
+        elif event.type == "tool.result" or event.verdict == "happened":
+            self.contract.finish(key)
+        elif event.type in ("checkpoint.decided", "checkpoint.expired"):
+            opened = self.requests[event.entry["checkpoint"]]
+            if opened.entry["kind"] == Kind.PLAN:
+                self.contract.close_plan(opened, event)
+            elif event.verdict == "reject" and opened.body.get("plan_step") is not None:
+                clause = self.contract.draw(key, opened.body["plan_step"])
+                clause.rejections.append((opened.body["arguments"], event.body["reason"]))

@@ -1,0 +1,57 @@
+"""Whether an approval still stands for the call that is about to run."""
+
+from datetime import datetime
+
+from approvals.checkpoints import requests
+from approvals.gate.steps import Call, Preview
+from approvals.policy.verdicts import Ground, Ruling
+from approvals.words import Verdict
+from audit.events import Event
+from audit.values import Json, canonical
+
+ASK_AGAIN = Ruling.of([Ground(Verdict.ASK, "approval", "The earlier approval no longer fits.")])
+
+
+def lacking(approval: tuple[Event, Event] | None, call: Call, ruling: Ruling) -> dict[str, Json]:
+    """Empty if the approval stands. Otherwise, what the new checkpoint tells its reviewer."""
+    if approval is None:
+        return {"reopened": None}
+    opened, decided = approval
+    cause = _cause(opened.body, decided.body, call, ruling)
+    if cause is None:
+        return {}
+    earlier = {name: opened.body[name] for name in ("arguments", "preview")}
+    # Whoever raised a number may not approve it, however often the checkpoint reopens.
+    barred = opened.body.get("barred", []) + [decided.entry["actor"]] * (cause == "raised")
+    return {"reopened": {"cause": cause, **earlier}, "barred": barred}
+
+
+def deadline(opened: Event, ruling: Ruling) -> datetime:
+    """The shorter of the expiry that the reviewer saw and the one in force now."""
+    promised = datetime.fromisoformat(opened.body["deadline"])
+    current = [opened.time + ground.expires for ground in ruling.grounds if ground.expires]
+    return min([promised, *current])
+
+
+def _cause(
+    request: dict[str, Json], decision: dict[str, Json], call: Call, ruling: Ruling
+) -> str | None:
+    edited = "arguments" in decision
+    if decision.get("raised"):
+        return "raised"
+    if canonical(decision.get("arguments", request["arguments"])) != canonical(
+        call.arguments.stored
+    ):
+        return "arguments"
+    if _binding(call.unedited_preview if edited else call.preview) != _binding(request["preview"]):
+        return "preview"
+    if call.preview and not set(call.preview["warnings"]) <= set(request["preview"]["warnings"]):
+        return "preview"
+    if not requests.satisfied(ruling.needs, decision["votes"]):
+        return "edited" if edited else "policy"
+    return None
+
+
+def _binding(preview: Preview | None) -> bytes:
+    rows = [row for row in preview["rows"] if not row["informative"]] if preview else []
+    return canonical(preview and {**preview, "rows": rows})

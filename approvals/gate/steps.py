@@ -1,0 +1,76 @@
+"""One step of a run, and the call that it puts to the gate."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from approvals.catalog import Arguments
+from approvals.gate.journal import Journal
+from approvals.words import Effect
+from audit.events import Event, event
+from audit.values import Json
+
+Preview = dict[str, Json]
+
+
+@dataclass(frozen=True)
+class Call:
+    tool: str
+    effect: Effect
+    arguments: Arguments
+    key: str  # The idempotency key.
+    repeatable: bool
+    editable: tuple[str, ...] = ()
+    plan_first: bool = False
+    preview: Preview | None = None
+    # After a reviewer's edit: today's preview of the arguments that the reviewer was shown.
+    unedited_preview: Preview | None = None
+
+
+@dataclass(frozen=True)
+class Step:
+    journal: Journal
+    key: str
+    flows: tuple[str, ...]  # From the outermost to the innermost.
+    version: str  # Of the innermost flow's code.
+    match: str  # What a replay must ask for to get this step's outcome.
+    tool: str | None = None
+
+    @property
+    def events(self) -> list[Event]:
+        return self.journal.history.steps.get(self.key, [])
+
+    @property
+    def last(self) -> Event | None:
+        return self.events[-1] if self.events else None
+
+    def all(self, type: str) -> list[Event]:
+        return [event for event in self.events if event.type == type]
+
+    def event(
+        self, type: str, body: dict[str, Any], versions: dict[str, Any] | None = None, **fields: Any
+    ) -> Event:
+        if not self.events:
+            body = {**body, "match": self.match}
+        place = {"root": self.flows[0], "flow": self.flows[-1], "step": self.key, "tool": self.tool}
+        if versions is not None:
+            fields["versions"] = {"flow": self.version, **versions}
+        return event(type, body, **place, **fields)
+
+    def add(self, type: str, body: dict[str, Any], **fields: Any) -> None:
+        self.journal.add(self.event(type, body, **fields))
+
+    def since_settled(self) -> list[Event]:
+        """The events after it was last established that the effect had not happened."""
+        ends = [n for n, event in enumerate(self.events) if event.verdict == "not_happened"]
+        return self.events[ends[-1] + 1 :] if ends else self.events
+
+    def open_intent(self) -> Event | None:
+        """An earlier attempt whose effect is unknown."""
+        return next((e for e in reversed(self.since_settled()) if e.type == "tool.intent"), None)
+
+    def approval(self) -> tuple[Event, Event] | None:
+        """The latest request to approve this call and its approval, unless that is spent."""
+        for decided in reversed(self.since_settled()):
+            if decided.verdict == "approve" and decided.entry["kind"] == "action":
+                return self.journal.history.requests[decided.entry["checkpoint"]], decided
+        return None

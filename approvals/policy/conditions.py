@@ -1,0 +1,45 @@
+"""A rule's `when`, written in CEL."""
+
+import re
+from collections.abc import Mapping
+from functools import lru_cache
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from cel import Program
+
+NAMES = ("args", "facts", "tool", "effect", "flow", "root")
+_TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"}
+_BOUND_BY_MACRO = re.compile(r"\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(\w+)")
+
+
+@lru_cache(maxsize=20_000)
+def compiled(source: str) -> "Program":
+    import cel  # Takes half a second, which most commands need not pay.
+
+    return cel.compile(source)
+
+
+def check(source: str) -> str:
+    try:
+        program = compiled(source)
+    except ValueError as error:
+        cause = str(error).partition("ERROR: <input>:")[2].partition(" expecting")[0]
+        raise ValueError(f"not valid CEL at {cause.splitlines()[0] if cause else 1}") from None
+    known = {*NAMES, *_TYPE_NAMES, *_BOUND_BY_MACRO.findall(source)}
+    for name in program.variables():
+        if name not in known and name.isidentifier():
+            raise ValueError(
+                f"unknown name `{name}`. A condition can read {', '.join(NAMES)}; "
+                f'write args.{name} for an argument, or "{name}" for text'
+            )
+    return source
+
+
+def evaluate(source: str, context: Mapping[str, Any]) -> bool | None:
+    """None when the condition cannot be evaluated, or gives something other than a boolean."""
+    try:
+        answer = compiled(source).execute(dict(context))
+    except Exception:
+        return None
+    return answer if isinstance(answer, bool) else None

@@ -1,0 +1,108 @@
+"""Starting and stopping runs, as a person or an agent."""
+
+from collections.abc import Mapping, Sequence
+from hashlib import sha256
+from typing import Any
+
+from django.db import transaction
+
+from approvals import catalog, sql
+from approvals.checkpoints import requests
+from approvals.gate.starting import begin
+from approvals.models import Run, User
+from approvals.visibility import get_run
+from approvals.words import LIVE, Status
+from audit import log
+from audit.access import Actor, Role
+from audit.database import Change, Conflict
+from audit.errors import Forbidden, Invalid, Stale, TooLarge
+from audit.events import event
+from audit.keys import keyed_hash
+from audit.subjects import subject_key
+from audit.values import canonical, plain
+
+MAX_INPUT_BYTES = 2**20
+MAX_SUBJECTS = 100
+MAX_NAME = 255
+OPERATING = (Role.AGENT, Role.REVIEWER, Role.ADMIN)
+
+
+def start(
+    actor: Actor,
+    flow: str,
+    input: Mapping[str, Any],
+    *,
+    subjects: Sequence[str] = (),
+    on_behalf_of: str | None = None,
+    idempotency_key: str | None = None,
+) -> str:
+    """Returns the id of the new run, or of the one that this key has started before."""
+    actor.require(*OPERATING)
+    _check_names(subjects, idempotency_key)
+    body = {"input": _flow(actor, flow).stored_input(input), "subjects": sorted({*subjects})}
+    if len(canonical(body["input"])) > MAX_INPUT_BYTES:
+        raise TooLarge(f"A run's input may have at most {MAX_INPUT_BYTES:,} bytes.")
+    requester = _pseudonym(on_behalf_of) if on_behalf_of is not None else ""
+    key = ""
+    if idempotency_key is not None:
+        key = keyed_hash("idempotency", f"{actor.id}/{idempotency_key}")
+        # Of the input as given: validation may fill in a different default each time.
+        request = [flow, plain(input), plain(body["subjects"]), requester]
+        body["request"] = sha256(canonical(request)).hexdigest()
+    try:
+        return begin(flow, body, actor.id, requester, key, frozenset(map(subject_key, subjects)))
+    except Conflict:
+        earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
+    if log.read(earlier.stream, last=1)[0].body.get("request") != body["request"]:
+        raise Stale("This Idempotency-Key was used before, with other input.")
+    return earlier.id
+
+
+def stop(actor: Actor, run_id: str, reason: str = "") -> None:
+    """Final. A call that is already in flight finishes, and its result is kept as evidence."""
+    actor.require(*OPERATING)
+    run = get_run(actor, run_id)
+    with transaction.atomic():
+        head = log.lock(run.stream)
+        run.refresh_from_db()
+        if run.status == Status.STOPPED:
+            return
+        if run.status not in LIVE:
+            raise Stale(f"This run has already ended as {run.status}.")
+        pending = log.pick((run.stream, each.seq) for each in run.checkpoints.filter(closed=None))
+        withdrawn = [
+            requests.about(opened, "checkpoint.withdrawn", {"reason": "The run was stopped."})
+            for opened in pending.values()
+        ]
+        stopped = event("run.stopped", {"error": reason}, actor.id, root=run.flow, flow=run.flow)
+        links = log.chain(head, [*withdrawn, stopped])
+        row = (stopped.time, Status.STOPPED.value, None, links[-1].head.seq, run.id)
+        log.append(head, links, Change(sql.TAKE_RUN, row), *map(requests.close_row, withdrawn))
+
+
+def _flow(actor: Actor, name: str) -> catalog.FlowSpec:
+    if not actor.reaches(name):
+        raise Forbidden("This token is not valid for that flow.")
+    if name not in catalog.flows:
+        known = [each.name for each in catalog.flows.values() if each.entry]
+        offer = ", ".join(sorted(filter(actor.reaches, known))) or "none; set OVERSIGHT_FLOWS"
+        raise Invalid(f"There is no flow {name[:MAX_NAME]!r}. Flows that can be started: {offer}.")
+    if not catalog.flows[name].entry:
+        raise Invalid(f"{name} runs only inside another flow, unless it says entry=True.")
+    return catalog.flows[name]
+
+
+def _check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
+    if len(subjects) > MAX_SUBJECTS:
+        raise Invalid(f"A run may start with at most {MAX_SUBJECTS} subjects.")
+    for name in (*subjects, *([] if idempotency_key is None else [idempotency_key])):
+        if not name.strip() or len(name) > MAX_NAME:
+            raise Invalid(f"A subject or Idempotency-Key must have 1 to {MAX_NAME} characters.")
+
+
+def _pseudonym(username: str) -> str:
+    # A misspelt name would quietly let that person decide their own request.
+    named = User.objects.filter(username__iexact=username.strip()) if username.isprintable() else []
+    for user in named:
+        return user.pseudonym
+    raise Invalid("on_behalf_of must name a user of Oversight. Name customers in `subjects`.")

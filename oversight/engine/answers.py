@@ -1,0 +1,50 @@
+"""The type that a decision point asks for, as a schema and as a parser of replies."""
+
+from functools import lru_cache
+from typing import Any
+
+import pydantic
+from pydantic import ValidationError, create_model
+
+from audit.errors import explain
+from audit.values import Json
+from oversight.engine.codecs import Codec
+from oversight.errors import DefinitionError
+
+WRAPPER = "AnswerAsObject"
+
+
+class AnswerType:
+    def __init__(self, output: Any) -> None:
+        self.name: str = output.__name__ if isinstance(output, type) else repr(output)
+        self.codec = Codec(output, f"The answer {self.name}")
+        try:
+            # Structured output must be an object, so anything else travels as {"value": …}.
+            self._wrapped = "properties" not in self.codec.adapter.json_schema()
+            wire = create_model(WRAPPER, value=(output, ...)) if self._wrapped else output
+            self._wire: pydantic.TypeAdapter[Any] = pydantic.TypeAdapter(wire)
+            self.schema = self._wire.json_schema()
+        except pydantic.PydanticUserError as error:
+            raise DefinitionError(f"{self.name} has no JSON Schema: {error}") from None
+
+    def as_reply(self, value: Any) -> Json:
+        stored = self.codec.encode(value)
+        return {"value": stored} if self._wrapped else stored
+
+    def parse(self, text: str) -> Json:
+        """The stored form of a reply's value. Raises `ValueError` with words for the model."""
+        try:
+            parsed = self._wire.validate_json(text, by_name=True)
+        except ValidationError as error:
+            raise ValueError(explain(error)) from None
+        return self.codec.encode(parsed.value if self._wrapped else parsed)
+
+
+@lru_cache(maxsize=1000)
+def _remembered(output: Any, spelling: str) -> AnswerType:
+    return AnswerType(output)
+
+
+def answer_type(output: Any) -> AnswerType:
+    # Unions and literals are equal in any order, but their names, which replay matches, are not.
+    return _remembered(output, repr(output))

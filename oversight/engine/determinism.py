@@ -1,0 +1,95 @@
+"""Finds calls of the clock or of randomness in a flow's source. Replay catches indirect ones."""
+
+import ast
+import inspect
+import os
+import random
+import sys
+import textwrap
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import date
+from hashlib import sha256
+from typing import Any
+
+from django.utils import timezone
+
+from oversight.errors import DefinitionError
+
+_CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
+_UNSTEADY = [
+    *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
+    *(getattr(uuid, name, None) for name in ("uuid1", "uuid4", "uuid6", "uuid7")),
+    *(os.urandom, timezone.now, random.SystemRandom),
+]
+# These read the clock or the system's randomness only when they are given nothing.
+_UNSTEADY_WHEN_BARE = [
+    *(time.localtime, time.gmtime, time.ctime, time.asctime),
+    *(timezone.localtime, timezone.localdate, random.Random),
+]
+
+
+def version_of(function: Callable[..., Any]) -> str:
+    """A short hash of the function's source, which is checked on the way."""
+    function = inspect.unwrap(function)
+    try:
+        lines, first_line = inspect.getsourcelines(function)
+    except OSError:
+        return "unknown"  # Typed at a prompt.
+    source = textwrap.indent("".join(lines), " ")
+    # The `if` lets a nested function parse at its own indentation.
+    tree = ast.parse(f"if True:\n{source}")
+    names = _names(function, tree)
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Call) and _unsteady(_resolve(node.func, names), node):
+            raise DefinitionError(
+                f"The flow {function.__name__} calls {ast.unparse(node.func)}() on line "
+                f"{first_line + node.lineno - 2}, which would give another value on replay. "
+                "Use now(), uuid() or random() from oversight, which are recorded."
+            )
+    return sha256(source.encode()).hexdigest()[:12]
+
+
+def _names(function: Callable[..., Any], tree: ast.AST) -> dict[str, Any]:
+    code = function.__code__
+    local = {*code.co_varnames, *code.co_cellvars}
+    names = {name: value for name, value in function.__globals__.items() if name not in local}
+    for name, cell in zip(code.co_freevars, function.__closure__ or (), strict=True):
+        with suppress(ValueError):  # Not assigned yet.
+            names[name] = cell.cell_contents
+    for node in ast.walk(tree):
+        if isinstance(node, ast.Import):
+            names |= {
+                alias.asname or alias.name: sys.modules.get(alias.name) for alias in node.names
+            }
+        elif isinstance(node, ast.ImportFrom):
+            module = sys.modules.get(node.module or "")
+            names |= {a.asname or a.name: getattr(module, a.name, None) for a in node.names}
+    return names
+
+
+def _resolve(node: ast.expr, names: dict[str, Any]) -> Any:
+    if isinstance(node, ast.Name):
+        return names.get(node.id)
+    if isinstance(node, ast.Attribute):
+        owner = _resolve(node.value, names)
+        if inspect.ismodule(owner) or isinstance(owner, type | random.Random):
+            return getattr(owner, node.attr, None)
+    return None
+
+
+def _unsteady(called: Any, call: ast.Call) -> bool:
+    if not (inspect.isroutine(called) or isinstance(called, type)):
+        return False
+    owner = getattr(called, "__self__", None)
+    if isinstance(owner, type) and issubclass(owner, date):
+        return called.__name__ in ("now", "utcnow", "today")
+    bare = not call.args and not call.keywords
+    return (
+        called in _UNSTEADY
+        or (bare and called in _UNSTEADY_WHEN_BARE)
+        or isinstance(owner, random.Random)
+        or getattr(called, "__module__", None) == "secrets"
+    )

@@ -1,0 +1,52 @@
+"""A database in memory that only the current context uses, for runs that must leave no trace."""
+
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import django
+from django.apps import apps
+from django.conf import settings
+from django.db.utils import ConnectionHandler
+
+from audit import database
+
+_setting_up = threading.Lock()
+
+
+@contextmanager
+def private_database() -> Iterator[None]:
+    with _setting_up:
+        if not apps.ready:
+            _set_up_django()
+    memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    wrapper: Any = ConnectionHandler({"default": memory}).create_connection("default")
+    wrapper.connect()
+    token = database.private.set(wrapper)
+    try:
+        _create_tables(wrapper)
+        yield
+    finally:
+        database.private.reset(token)
+        wrapper.connection.close()
+
+
+def _set_up_django() -> None:
+    if not settings.configured:
+        needed = ["django.contrib.contenttypes", "django.contrib.auth", "approvals", "audit"]
+        settings.configure(INSTALLED_APPS=needed, AUTH_USER_MODEL="approvals.User")
+    django.setup()
+
+
+def _create_tables(wrapper: Any) -> None:
+    # Collected and not executed by Django, which test plugins forbid to touch a database.
+    editor = wrapper.schema_editor(collect_sql=True)
+    editor.deferred_sql = []
+    for label in ("audit.Stream", "audit.Entry", "audit.Body"):
+        editor.create_model(apps.get_model(label))
+    for label in ("approvals.Control", "approvals.Run", "approvals.Checkpoint"):
+        editor.create_model(apps.get_model(label))
+    statements = [*editor.collected_sql, *map(str, editor.deferred_sql)]
+    statements.append("INSERT INTO approvals_control VALUES (1, 'initial', '{}')")
+    wrapper.connection.executescript(";".join(statements))

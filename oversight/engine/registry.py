@@ -1,0 +1,42 @@
+"""Flows and tools are known by name, in policy and in the log, so a name means one thing."""
+
+import importlib
+import traceback
+from collections.abc import Iterable
+from typing import Any
+
+from oversight.errors import DefinitionError
+
+MAX_NAME = 100
+
+
+def register(catalog: dict[str, Any], new: Any) -> None:
+    if not new.name.isidentifier() or len(new.name) > MAX_NAME:
+        raise DefinitionError(f"{new.name} needs a function name of at most {MAX_NAME} characters.")
+    # Rules match names in any letter case.
+    for known in catalog.values():
+        if known.name.casefold() == new.name.casefold() and _origin(known) != _origin(new):
+            raise DefinitionError(f"{_origin(new)} has the same name as {_origin(known)}.")
+    catalog[new.name] = new
+
+
+def _origin(defined: Any) -> str:
+    return f"{defined.function.__module__}.{defined.function.__qualname__}"
+
+
+def load(modules: Iterable[str]) -> None:
+    for module in modules:
+        try:
+            importlib.import_module(module)
+        except Exception as error:
+            raise DefinitionError(
+                f"the flow module {module} cannot be loaded.{_place(error, module)} "
+                f"{type(error).__name__}: {error}"
+            ) from error
+
+
+def _place(error: Exception, module: str) -> str:
+    for frame, line in reversed([*traceback.walk_tb(error.__traceback__)]):
+        if frame.f_globals.get("__name__") == module:
+            return f" {frame.f_code.co_filename}, line {line}:"
+    return ""

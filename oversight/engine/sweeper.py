@@ -1,0 +1,19 @@
+"""Does what only the passing of time calls for."""
+
+from datetime import UTC, datetime
+
+from approvals.checkpoints.decisions import expire
+from approvals.models import Checkpoint, Run
+
+BATCH = 500
+
+
+def expire_overdue() -> None:
+    overdue = Checkpoint.objects.filter(closed=None, deadline__lte=datetime.now(UTC))
+    for checkpoint_id in overdue.values_list("id", flat=True)[:BATCH]:
+        expire(checkpoint_id)
+
+
+def work_is_due() -> bool:
+    """A wake-up was lost, a backoff is over, or a worker's lease has run out."""
+    return Run.objects.filter(due__lte=datetime.now(UTC)).exists()

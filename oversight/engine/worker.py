@@ -1,0 +1,94 @@
+"""One process's share of the work: it claims ready runs and gives each a thread."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from functools import partial
+
+from django.db import close_old_connections
+
+from approvals.gate.journal import Journal, claim
+from oversight.engine import threads
+from oversight.engine.execution import execute
+from oversight.engine.replay import Surroundings
+
+logger = logging.getLogger(__name__)
+
+BATCH = 16
+DRAIN_SECONDS = 30
+POLL_SECONDS = 0.25
+
+
+class Worker:
+    def __init__(self, capacity: int, lease: timedelta, model: str) -> None:
+        self.capacity, self.lease = capacity, lease
+        self.surroundings = Surroundings(default_model=model)
+        self._active: set[Journal] = set()
+        self._nudged = threading.Event()
+        self._draining = threading.Lock()
+        self._heart: threading.Thread | None = None
+
+    def drain(self, call_again: Callable[[], None]) -> None:
+        """Works through ready runs for a bounded time. A second caller only nudges the first."""
+        self._nudged.set()
+        until = time.monotonic() + DRAIN_SECONDS
+        # Looks again after unlocking, for a nudge that came just before.
+        while self._nudged.is_set() and self._draining.acquire(blocking=False):
+            try:
+                finished = self._drain(until)
+            finally:
+                self._draining.release()
+            if not finished:
+                call_again()
+                return
+
+    def _drain(self, until: float) -> bool:
+        while time.monotonic() < until and not self.surroundings.closing.is_set():
+            self._nudged.clear()
+            room = min(self.capacity - len(self._active), BATCH)
+            claimed = claim(room, self.lease) if room > 0 else []
+            for journal in claimed:
+                self._start(journal)
+            if not self._active:
+                return True
+            if len(claimed) < BATCH:
+                self._nudged.wait(POLL_SECONDS)
+        return False
+
+    def _start(self, journal: Journal) -> None:
+        if self._heart is None:
+            self._heart = threading.Thread(target=self._beat, daemon=True, name="heartbeat")
+            self._heart.start()
+        # The place is free as soon as the run is released, even if the flow never unwinds.
+        journal.on_release = self._free
+        self._active.add(journal)
+        threads.spawn(partial(self._execute, journal))
+
+    def _execute(self, journal: Journal) -> None:
+        execute(journal, self.surroundings)
+        close_old_connections()
+
+    def _free(self, journal: Journal) -> None:
+        self._active.discard(journal)
+        self._nudged.set()
+
+    def _beat(self) -> None:
+        while True:
+            time.sleep(min(self.lease.total_seconds() / 8, 0.5))
+            for journal in self._active.copy():
+                try:
+                    journal.beat()
+                except Exception:
+                    logger.exception("Run %s: the heartbeat failed", journal.run_id)
+
+    def close(self) -> None:
+        """Claims nothing more. Each run is handed back before its next step."""
+        self.surroundings.closing.set()
+        self._nudged.set()
+
+    def wait(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while self._active and time.monotonic() < until:
+            time.sleep(0.02)

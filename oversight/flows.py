@@ -1,0 +1,121 @@
+"""`@flow`: a function that owns the control flow of a run."""
+
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, overload
+
+from approvals import catalog
+from approvals.gate import gate
+from audit.events import event
+from audit.values import Json, plain
+from oversight.engine.codecs import Signature
+from oversight.engine.determinism import version_of
+from oversight.engine.registry import register
+from oversight.engine.replay import Frame, current, frames, raise_if_refused
+from oversight.errors import DefinitionError
+from oversight.providers import model_named
+from oversight.tools import Tool
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+MAX_TITLE = 500
+MAX_REFERENCES = 50
+
+
+class Flow(Generic[P, R]):
+    def __init__(
+        self,
+        function: Callable[P, R],
+        tools: Sequence[Tool[..., Any]],
+        flows: Sequence["Flow[..., Any]"],
+        plan_first: bool,
+        entry: bool | None,
+        model: str | None,
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.name, self.signature = function, function.__name__, Signature(function)
+        self.tools, self.flows = tuple(tools), tuple(flows)
+        self.plan_first, self.model = plan_first, model
+        self.version = version_of(function)
+        self._entry, self._nested = entry, False
+        for option, listed, kind in (("tool", self.tools, Tool), ("flow", self.flows, Flow)):
+            if not all(isinstance(each, kind) for each in listed):
+                raise DefinitionError(f"{option}s= of {self.name} may list only @{option}s.")
+        if model:
+            model_named(model)
+        register(catalog.flows, self)
+        for nested in self.flows:
+            nested._nested = True
+
+    @property
+    def entry(self) -> bool:
+        return not self._nested if self._entry is None else self._entry
+
+    def reachable_tools(self) -> set[Tool[..., Any]]:
+        return {*self.tools}.union(*(nested.reachable_tools() for nested in self.flows))
+
+    def stored_input(self, given: Mapping[str, Any]) -> dict[str, Json]:
+        return self.signature.final(given).stored
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        parent = current(f"The flow {self.name}")
+        step = parent.step(f"the flow {self.name}")
+        if step.last is None:
+            parent.replay.go_live()
+            if self in parent.flow.flows:
+                step.add("flow.entered", {"flow": self.name}, nested=self.name)
+            else:
+                gate.deny_out_of_reach(step, {"flow": self.name})
+        raise_if_refused(step.events[0])
+        token = frames.set(Frame(parent.replay, self, parent, step.key))
+        try:
+            return self.function(*args, **kwargs)
+        finally:
+            frames.reset(token)
+
+
+@overload
+def flow(function: Callable[P, R], /) -> Flow[P, R]: ...
+@overload
+def flow(
+    *,
+    tools: Sequence[Tool[..., Any]] = (),
+    flows: Sequence[Flow[..., Any]] = (),
+    plan_first: bool = False,
+    entry: bool | None = None,
+    model: str | None = None,
+) -> Callable[[Callable[P, R]], Flow[P, R]]: ...
+def flow(
+    function: Callable[P, R] | None = None,
+    /,
+    *,
+    tools: Sequence[Tool[..., Any]] = (),
+    flows: Sequence[Flow[..., Any]] = (),
+    plan_first: bool = False,
+    entry: bool | None = None,
+    model: str | None = None,
+) -> Any:
+    """Declares a flow. It reaches only the tools and flows that it lists."""
+
+    def declare(function: Callable[P, R]) -> Flow[P, R]:
+        return Flow(function, tools, flows, plan_first, entry, model)
+
+    return declare(function) if function else declare
+
+
+def name_run(title: str, references: Sequence[str] = ()) -> None:
+    """Says what the run is about. It is not a step, so a deploy may add or reword it freely."""
+    frame = current("name_run()")
+    if isinstance(references, str) or len(references) > MAX_REFERENCES:
+        raise DefinitionError(f"references is a list of at most {MAX_REFERENCES} texts.")
+    # A title is often a customer's words, whose length must not fail the run.
+    texts = [
+        text if len(text) <= MAX_TITLE else f"{text[:MAX_TITLE]}…"
+        for text in map(str, (title, *references))
+    ]
+    body = plain({"title": texts[0], "references": texts[1:]})
+    replay, named = frame.replay, frame.replay.journal.history.named
+    replay.require_held()
+    if not replay.unvisited and (named is None or named.body != body):
+        replay.journal.add(event("run.named", body, root=frame.flows[0], flow=frame.flows[-1]))

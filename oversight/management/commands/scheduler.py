@@ -1,0 +1,13 @@
+from typing import Any
+
+from audit import commands
+from oversight.site import scheduler
+from oversight.site.supervisor import stop_signal
+
+
+class Command(commands.Command):
+    help = "Run the scheduler, which seals the log, expires checkpoints and wakes workers."
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        commands.prepare_database()
+        scheduler.run(stop_signal())

@@ -1,0 +1,53 @@
+"""The Celery app. Its one message says "look in the database", so none can be lost or doubled."""
+
+from datetime import timedelta
+from typing import Any
+
+from celery import Celery, signals
+from django.conf import settings
+
+from oversight.engine.worker import Worker
+from oversight.site.wake_ups import wake
+
+SHUTDOWN_SECONDS = 60
+
+app = Celery("oversight")
+app.config_from_object("django.conf:settings", namespace="CELERY")
+app.conf.update(
+    task_default_queue="oversight",
+    task_ignore_result=True,
+    task_publish_retry=False,
+    broker_connection_max_retries=None,
+    broker_connection_retry_on_startup=True,
+    worker_enable_remote_control=False,
+    worker_hijack_root_logger=False,
+    worker_redirect_stdouts=False,
+    worker_pool="threads",
+    worker_concurrency=2,  # One task drains; the other takes further wake-ups and nudges it.
+)
+worker = Worker(
+    settings.OVERSIGHT_THREADS,
+    timedelta(seconds=settings.OVERSIGHT_LEASE_SECONDS),
+    settings.OVERSIGHT_MODEL,
+)
+
+
+@app.task(name="oversight.drain")
+def drain() -> None:
+    worker.drain(call_again=wake)
+
+
+@signals.worker_ready.connect
+def _look_at_once(**_: Any) -> None:
+    wake()
+
+
+@signals.worker_shutting_down.connect
+def _stop_claiming(**_: Any) -> None:
+    worker.close()
+
+
+@signals.worker_shutdown.connect
+def _let_steps_finish(**_: Any) -> None:
+    worker.close()
+    worker.wait(SHUTDOWN_SECONDS)

@@ -1,0 +1,59 @@
+"""The background duties. They need no broker, so sealing goes on while it is down."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+from django.db import close_old_connections
+
+from audit import sealer
+from oversight.engine import sweeper
+from oversight.site.celery import app
+from oversight.site.wake_ups import wake
+
+logger = logging.getLogger(__name__)
+
+AFTER_FAILURE = 2.0
+
+
+def wake_workers() -> None:
+    if sweeper.work_is_due() and not _wake_ups_waiting():
+        wake()
+
+
+def _wake_ups_waiting() -> bool:
+    """Keeps messages from piling up while no worker runs."""
+    with app.pool.acquire(block=True) as connection:
+        queue = app.conf.task_default_queue
+        return bool(connection.default_channel.queue_declare(queue).message_count > 10)
+
+
+# Each duty, with the seconds between its rounds.
+DUTIES: list[tuple[Callable[[], object], float]] = [
+    (wake_workers, 0.25),
+    (sweeper.expire_overdue, 0.5),
+    (sealer.seal, 0.5),
+]
+
+
+def run(stopping: threading.Event) -> None:
+    # A thread each, so that a slow duty delays no other.
+    threads = [threading.Thread(target=_repeat, args=(*duty, stopping)) for duty in DUTIES]
+    for thread in threads:
+        thread.daemon = True
+        thread.start()
+    stopping.wait()
+    for thread in threads:
+        thread.join(2)
+
+
+def _repeat(duty: Callable[[], object], pause: float, stopping: threading.Event) -> None:
+    while not stopping.is_set():
+        try:
+            duty()
+            wait = pause
+        except Exception as error:
+            logger.error("%s failed: %s: %s", duty.__name__, type(error).__name__, error)
+            wait = max(pause, AFTER_FAILURE)
+        close_old_connections()
+        stopping.wait(wait)

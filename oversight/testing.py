@@ -1,0 +1,160 @@
+"""Unit-tests a flow on the real engine and gate, with no server, model or shared database."""
+
+import threading
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
+from contextvars import copy_context
+from dataclasses import dataclass, field, replace
+from datetime import UTC, datetime, timedelta
+from typing import Any, NamedTuple
+
+from approvals import control
+from approvals.checkpoints import decisions
+from approvals.checkpoints.decisions import Decision
+from approvals.gate.journal import claim
+from approvals.gate.starting import begin
+from approvals.words import new_id, stream_of
+from audit import log
+from audit.access import Actor, Role
+from audit.events import Event
+from audit.values import Json, canonical, plain
+from oversight.engine.answers import WRAPPER
+from oversight.engine.execution import execute
+from oversight.engine.private import private_database
+from oversight.engine.replay import Surroundings
+from oversight.flows import Flow
+from oversight.providers.base import ProviderError, Question, Reply
+from oversight.tools import Tool
+
+__all__ = ["Simulation", "approve", "expire", "happened", "not_happened", "reject", "simulate"]
+
+
+def approve(**edits: Any) -> Decision:
+    return Decision("approve", "", arguments=edits)
+
+
+def reject(reason: str) -> Decision:
+    return Decision("reject", "", reason)
+
+
+def happened(result: Any = None) -> Decision:
+    return Decision("happened", "", result=result)
+
+
+def not_happened() -> Decision:
+    return Decision("not_happened", "")
+
+
+def expire() -> Decision:
+    return Decision("expire", "")
+
+
+class Ran(NamedTuple):
+    tool: str
+    arguments: dict[str, Json]
+
+
+@dataclass(frozen=True)
+class Simulation:
+    status: str
+    result: Any
+    error: str | None
+    calls: list[Ran]  # Each attempt at a tool, with its arguments as logged.
+    checkpoints: list[dict[str, Json]]  # What each reviewer was shown, and its `kind`.
+    events: list[Event] = field(repr=False)
+
+
+def simulate(
+    flow: Flow[..., Any],
+    input: Mapping[str, Any] | None = None,
+    *,
+    answers: Iterable[Any] | None = None,
+    reviews: Iterable[Decision] = (),
+    tools: Mapping[Tool[..., Any], Callable[..., Any]] | None = None,
+    policy: str = "rules: []",
+) -> Simulation:
+    """Runs the flow until it ends, or waits at a checkpoint for which no review is left.
+
+    `answers` are the model's, in order; without them, only stand-ins answer. Tools really run
+    unless `tools` replaces them. A script that is too short or too long fails the test.
+    """
+    model = _Script(answers)
+    fakes = {tool.name: fake for tool, fake in (tools or {}).items()}
+    surroundings = Surroundings(model=model, tools=fakes, prefer_stand_ins=answers is None)
+    script = deque(reviews)
+    with private_database():
+        events = _play(flow, input or {}, policy, surroundings, script)
+    outcome = _outcome(flow, events)
+    if model.ran_out:
+        raise AssertionError(f"No answer is scripted for: {model.ran_out}")
+    if model.answers or script:
+        left = f"{len(model.answers)} answers and {len(script)} reviews were not used"
+        raise AssertionError(f"{left}. The run is {outcome.status}: {outcome.error}")
+    return outcome
+
+
+class _Script:
+    provider, name = "scripted", "test"
+
+    def __init__(self, answers: Iterable[Any] | None) -> None:
+        self.answers = deque(answers or ())
+        self.ran_out = ""
+
+    def answer(self, question: Question) -> Reply:
+        if not self.answers:
+            self.ran_out = " ".join(
+                [question.instruction, *(c.error for c in question.corrections)]
+            )
+            raise ProviderError("No scripted answer is left.")
+        value = plain(self.answers.popleft())
+        wrapped = question.schema.get("title") == WRAPPER
+        return Reply(canonical({"value": value} if wrapped else value).decode())
+
+
+def _play(
+    flow: Flow[..., Any],
+    input: Mapping[str, Any],
+    policy: str,
+    surroundings: Surroundings,
+    reviews: deque[Decision],
+) -> list[Event]:
+    control.store({"version": 1, "layers": {"organisation": policy}})
+    control.current()
+    stream = stream_of(begin(flow.name, {"input": flow.stored_input(input)}, "test"))
+    while True:
+        _work(surroundings)
+        events = log.read(stream)
+        if events[-1].type != "checkpoint.opened" or not reviews:
+            return events
+        _review(events[-1], reviews.popleft())
+
+
+def _work(surroundings: Surroundings) -> None:
+    after_any_backoff = datetime.now(UTC) + timedelta(days=1)
+    while claimed := claim(1, timedelta(days=2), ready_by=after_any_backoff):
+        released = threading.Event()
+        claimed[0].on_release = lambda _: released.set()  # noqa: B023
+        arguments = (execute, claimed[0], surroundings)
+        threading.Thread(target=copy_context().run, args=arguments, daemon=True).start()
+        released.wait()
+
+
+def _review(opened: Event, review: Decision) -> None:
+    """One scripted review stands for as many reviewers as the checkpoint needs."""
+    checkpoint_id, groups = opened.entry["checkpoint"], frozenset(opened.body["needs"])
+    if review.verdict == "expire":
+        decisions.expire(checkpoint_id)
+    while decisions.snapshot(checkpoint_id).status == "pending":
+        reviewer = Actor(new_id(), "A reviewer", frozenset({Role.REVIEWER}), groups)
+        decisions.decide(reviewer, checkpoint_id, replace(review, digest=opened.entry["digest"]))
+
+
+def _outcome(flow: Flow[..., Any], events: list[Event]) -> Simulation:
+    last = events[-1]
+    status = last.type.removeprefix("run.") if last.type.startswith("run.") else "waiting"
+    result = flow.signature.result.decode(last.body["result"]) if status == "completed" else None
+    intents = (event for event in events if event.type == "tool.intent")
+    opened = (event for event in events if event.type == "checkpoint.opened")
+    calls = [Ran(intent.entry["tool"], intent.body["arguments"]) for intent in intents]
+    checkpoints = [{"kind": event.entry["kind"], **event.body} for event in opened]
+    return Simulation(status, result, last.body.get("error"), calls, checkpoints, events)

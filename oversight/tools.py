@@ -1,0 +1,115 @@
+"""`@tool`: a function that touches the world. Calling it is the gated call."""
+
+import functools
+import inspect
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, TypeVar, cast
+
+from approvals import catalog
+from approvals.catalog import Arguments
+from approvals.words import Effect
+from audit.values import Json
+from oversight.engine.calls import ToolStep, running_key
+from oversight.engine.codecs import Signature
+from oversight.engine.registry import register
+from oversight.engine.replay import current
+from oversight.errors import DefinitionError
+from oversight.plans import PlannedStep, planned_step
+from oversight.previews import Preview
+
+P = ParamSpec("P")
+R = TypeVar("R")
+
+
+class Tool(Generic[P, R]):
+    def __init__(
+        self,
+        function: Callable[P, R],
+        effect: Effect,
+        idempotent: bool,
+        preview: Callable[..., Preview | str] | None,
+        editable: Sequence[str],
+        reconcile: Callable[..., Any] | None,
+        timeout: float,
+        retries: int,
+    ) -> None:
+        functools.update_wrapper(self, function)
+        self.function, self.name, self.signature = function, function.__name__, Signature(function)
+        self.effect, self.editable = Effect(effect), tuple(editable)
+        self.repeatable = idempotent or self.effect is Effect.READ
+        self.preview, self.reconcile = preview, reconcile
+        self.timeout, self.retries = timeout, retries
+        self._check()
+        register(catalog.tools, self)
+
+    def _check(self) -> None:
+        if not (0 < self.timeout <= 86_400 and 0 <= self.retries <= 100):
+            raise DefinitionError(
+                f"{self.name} needs a timeout between 0 and 86,400 seconds and 0 to 100 retries."
+            )
+        if unknown := set(self.editable) - set(self.signature.codecs):
+            raise DefinitionError(
+                f"{self.name} has no parameter {min(unknown)!r} to make editable."
+            )
+        for option, companion in (("preview", self.preview), ("reconcile", self.reconcile)):
+            if companion is None:
+                continue
+            if isinstance(companion, Tool) or inspect.iscoroutinefunction(companion):
+                raise DefinitionError(f"The {option} of {self.name} must be a plain function.")
+            try:
+                inspect.signature(companion).bind(**dict.fromkeys(self.signature.codecs))
+            except TypeError as error:
+                raise DefinitionError(
+                    f"The {option} of {self.name} must take the tool's arguments: {error}."
+                ) from None
+
+    def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
+        frame = current(f"The tool {self.name}")
+        return cast(R, ToolStep(frame, self, self.signature.bind(args, kwargs)).outcome())
+
+    def step(
+        self, bounds: Mapping[str, Any] | None = None, /, *, times: int = 1, **named: Any
+    ) -> PlannedStep:
+        """A step for `approve_plan`. An argument that is itself called `times` goes in `bounds`."""
+        return planned_step(self, {**(bounds or {}), **named}, times)
+
+    def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
+        return self.signature.final(given)
+
+    def stored_result(self, given: Json) -> Json:
+        return self.signature.result.encode(self.signature.result.validate(given, "result"))
+
+    def result_schema(self) -> dict[str, Any]:
+        return self.signature.result.adapter.json_schema(by_alias=False)
+
+
+def tool(
+    *,
+    effect: Effect,
+    idempotent: bool = False,
+    preview: Callable[..., Preview | str] | None = None,
+    editable: Sequence[str] = (),
+    reconcile: Callable[..., Any] | None = None,
+    timeout: float = 60,
+    retries: int = 3,
+) -> Callable[[Callable[P, R]], Tool[P, R]]:
+    """Declares a tool. `preview` and `reconcile` take the tool's arguments by name."""
+    return lambda function: Tool(
+        function, effect, idempotent, preview, editable, reconcile, timeout, retries
+    )
+
+
+def idempotency_key() -> str:
+    """Inside a tool or its `reconcile`: the same text for every attempt at this call."""
+    try:
+        return running_key.get()
+    except LookupError:
+        raise RuntimeError("idempotency_key() works only in a running tool.") from None
+
+
+def last_call() -> dict[str, Any]:
+    """The arguments with which the last tool really ran, after defaults and a reviewer's edits."""
+    arguments = current("last_call()").replay.last_call
+    if arguments is None:
+        raise RuntimeError("No tool has returned in this run yet.")
+    return arguments()
