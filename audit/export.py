@@ -10,7 +10,7 @@ from zipfile import ZIP_DEFLATED, ZipFile
 
 import orjson
 
-from audit import database, log, sealer
+from audit import log, sealer
 from audit.access import Actor, Role
 from audit.database import Row
 from audit.errors import Refused
@@ -27,8 +27,8 @@ READ_BODIES = f"""
     SELECT e.stream, e.seq, b.salt, CASE WHEN length(b.text) <= {SHORT_BODY} THEN b.text END
     FROM audit_leaf l JOIN audit_entry e ON e.id = l.entry_id
     LEFT JOIN audit_body b ON b.stream = e.stream AND b.seq = e.seq
-    WHERE l."index" >= ? AND l."index" < ? ORDER BY l."index" """
-READ_LONG_BODY = "SELECT text FROM audit_body WHERE stream = ? AND seq = ?"
+    WHERE l."index" >= %s AND l."index" < %s ORDER BY l."index" """
+READ_LONG_BODY = "SELECT text FROM audit_body WHERE stream = %s AND seq = %s"
 
 
 def export_zip(out: IO[bytes], actor: Actor) -> Seal:
@@ -82,11 +82,11 @@ def _entries(size: int) -> Iterator[bytes]:
 def _bodies(size: int) -> Iterator[bytes]:
     for stream, seq, salt, text in _in_tree_order(READ_BODIES, size):
         if salt is not None and text is None:
-            [(text,)] = database.rows(READ_LONG_BODY, stream, seq) or [(None,)]
+            [(text,)] = sealer.query(READ_LONG_BODY, stream, seq) or [(None,)]
         body = None if text is None else {"salt": salt, "body": text}
         yield orjson.dumps(body, option=orjson.OPT_APPEND_NEWLINE)
 
 
 def _in_tree_order(sql: str, size: int) -> Iterator[Row]:
     for start in range(0, size, BATCH):
-        yield from database.rows(sql, start, min(start + BATCH, size))
+        yield from sealer.query(sql, start, min(start + BATCH, size))

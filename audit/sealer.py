@@ -7,7 +7,8 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-from audit import database, keys
+from audit import keys
+from audit.database import Row
 from audit.errors import Refused
 from audit.files import write_private
 from audit.models import KeyRecord, Node
@@ -25,16 +26,16 @@ BACKLOG = f"SELECT ({TREE_SIZE}), (SELECT max(entry_id) FROM audit_unsealed)"
 PLACE = f"""
     INSERT INTO audit_leaf ("index", entry_id)
     SELECT ({TREE_SIZE}) + row_number() OVER (ORDER BY entry_id) - 1, entry_id
-    FROM (SELECT entry_id FROM audit_unsealed WHERE entry_id <= ? ORDER BY entry_id LIMIT ?) batch
+    FROM (SELECT entry_id FROM audit_unsealed WHERE entry_id <= %s ORDER BY entry_id LIMIT %s) batch
     RETURNING entry_id"""
 # A lower id may have committed since PLACE read the queue. It has no leaf, so it stays queued.
 DEQUEUE = """
-    DELETE FROM audit_unsealed WHERE entry_id <= ?
+    DELETE FROM audit_unsealed WHERE entry_id <= %s
     AND (SELECT 1 FROM audit_leaf l WHERE l.entry_id = audit_unsealed.entry_id) IS NOT NULL"""
 READ_LINES = """
     SELECT (SELECT line FROM audit_entry e WHERE e.id = l.entry_id)
-    FROM audit_leaf l WHERE l."index" >= ? AND l."index" < ? ORDER BY l."index" """
-READ_NODE = 'SELECT hash FROM audit_node WHERE level = ? AND "index" = ?'
+    FROM audit_leaf l WHERE l."index" >= %s AND l."index" < %s ORDER BY l."index" """
+READ_NODE = 'SELECT hash FROM audit_node WHERE level = %s AND "index" = %s'
 
 
 class Inconsistent(Refused):
@@ -53,14 +54,14 @@ def seal() -> Seal:
         raise RuntimeError("Only a committed tree may be signed: call seal() outside transactions.")
     with _one_sealer():
         last = keys.last_seal()
-        size, newest = database.rows(BACKLOG)[0]
+        size, newest = query(BACKLOG)[0]
         if size == last.size and newest is None:
             return last
         keys.verifier_key()
         tree = _sealed_tree(last, size)
         if newest is not None:
             _place(newest)
-        _extend(tree, database.rows(TREE_SIZE)[0][0])
+        _extend(tree, query(TREE_SIZE)[0][0])
         sealed = sign_seal(tree.size, tree.root(), keys.signer_key())
         write_private(keys.path(keys.LAST_SEAL), sealed.note)
         return sealed
@@ -72,10 +73,17 @@ def subtree(level: int, index: int) -> bytes:
     if level < STORED_LEVEL:
         return root_of(_leaf_hashes(start, stop))
     try:
-        [(stored,)] = database.rows(READ_NODE, level, index)
+        [(stored,)] = query(READ_NODE, level, index)
         return bytes.fromhex(stored)
     except ValueError:
         raise Inconsistent(f"the hash of entries {start + 1} to {stop} is gone") from None
+
+
+def query(sql: str, *params: int | str) -> list[Row]:
+    """Planned afresh: a plan prepared while the log was small would scan it for every entry."""
+    with connection.cursor() as cursor:
+        cursor.execute(sql, params)
+        return list(cursor.fetchall()) if cursor.description else []
 
 
 @contextmanager
@@ -113,9 +121,9 @@ def _place(newest: int) -> None:
         with transaction.atomic():
             # Sealers on other machines do not share the lock file.
             KeyRecord.objects.select_for_update().first()
-            placed = database.rows(PLACE, newest, BATCH)
+            placed = query(PLACE, newest, BATCH)
             if placed:
-                database.rows(DEQUEUE, max(placed)[0])
+                query(DEQUEUE, max(placed)[0])
         if len(placed) < BATCH:
             return
 
@@ -133,7 +141,7 @@ def _extend(tree: Frontier, size: int) -> None:
 
 
 def _leaf_hashes(start: int, stop: int) -> list[bytes]:
-    lines = [line for (line,) in database.rows(READ_LINES, start, stop) if line is not None]
+    lines = [line for (line,) in query(READ_LINES, start, stop) if line is not None]
     if len(lines) != stop - start:
         raise Inconsistent(f"some of the entries {start + 1} to {stop} were deleted")
     return [leaf_hash(line.encode()) for line in lines]

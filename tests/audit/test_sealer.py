@@ -155,7 +155,7 @@ def test_eight_processes_append_and_seal_at_once(processes):
 @pytest.mark.parametrize(
     ("function", "when"),
     [
-        ("sealer.database.rows", "arguments[0] == sealer.DEQUEUE and (calls := calls + 1) == 2"),
+        ("sealer.query", "arguments[0] == sealer.DEQUEUE and (calls := calls + 1) == 2"),
         ("sealer._extend", "True"),
         ("sealer.write_private", "True"),
     ],
