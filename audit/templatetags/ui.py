@@ -114,7 +114,8 @@ def duration(value: timedelta | float | None) -> str:
         return f"{int(seconds * 1000)} ms"
     if seconds < 10:
         return f"{round(seconds, 1):g} s"
-    left, parts = int(seconds), []
+    left = int(seconds)
+    parts: list[str] = []
     for unit, size in UNITS:
         count, left = divmod(left, size)
         if count or parts:

@@ -6,6 +6,7 @@ urlpatterns = [
     path("", views.home, name="home"),
     path("healthz", views.health, name="health"),
     path("", include("approvals.accounts.urls")),
+    path("", include("audit.pages.urls")),
 ]
 
 handler400 = views.bad_request

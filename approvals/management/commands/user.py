@@ -1,0 +1,70 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from approvals.accounts import users
+from approvals.accounts.table import table
+from approvals.models import User
+from audit import commands
+from audit.access import Role, operator
+
+ACTIONS = {
+    "add": "Add a user. A person's generated password is printed.",
+    "set": "Replace a user's roles, groups or both.",
+    "password": "Generate and print a new password, ending the person's sessions.",
+    "disable": "Refuse a user's sign-in, sessions and tokens.",
+    "enable": "Undo `disable`.",
+}
+
+
+class Command(commands.Command):
+    help = "Add, change and list users."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        actions = parser.add_subparsers(dest="action", required=True)
+        actions.add_parser("list", help="List all users.")
+        for action, help in ACTIONS.items():
+            each = actions.add_parser(action, help=help)
+            each.add_argument("name")
+            if action in ("add", "set"):
+                each.add_argument(
+                    "--role",
+                    action="extend",
+                    nargs="+",
+                    required=action == "add",
+                    help=", ".join(Role),
+                )
+                each.add_argument("--group", action="extend", nargs="*", help="for a reviewer")
+
+    def handle(self, *args: Any, action: str, **options: Any) -> None:
+        commands.prepare_database()
+        if action == "list":
+            self.show(*User.objects.order_by("username").prefetch_related("groups"))
+        elif action == "add":
+            self.add(options["name"], options["role"], options["group"] or [])
+        elif action == "password":
+            password = users.new_password()
+            users.set_password(operator, users.user_named(options["name"]), password)
+            self.stdout.write(password)
+        else:
+            user = users.user_named(options["name"])
+            roles, groups = options.get("role"), options.get("group")
+            active = {"disable": False, "enable": True}.get(action)
+            self.show(users.change_user(operator, user, roles, groups, active))
+
+    def add(self, name: str, roles: list[str], groups: list[str]) -> None:
+        if Role.AGENT in roles:
+            users.add_user(operator, name, roles, groups)
+            self.stdout.write(f"Added {name}. Give it a token with `oversight token add {name}`.")
+        else:
+            password = users.new_password()
+            users.add_user(operator, name, roles, groups, password)
+            self.stdout.write(f"Added {name}. Password, shown only now: {password}")
+
+    def show(self, *shown: User) -> None:
+        rows = [("NAME", "ROLES", "GROUPS", "STATE", "PSEUDONYM")]
+        for user in shown:
+            held = users.standing(user)
+            roles, groups = ",".join(held["roles"]), ",".join(held["groups"]) or "-"
+            state = "active" if user.is_active else "disabled"
+            rows.append((user.username, roles, groups, state, user.pseudonym))
+        self.stdout.write(table(rows))
