@@ -8,9 +8,11 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from audit.errors import TooLarge
 from audit.values import MAX_DEPTH, canonical, plain
 
 FORMAT = 1
+MAX_BODY_BYTES = 30 * 2**20  # Escaped in an export, it still fits the verifier's longest line.
 SYSTEM = "system"
 OPERATOR = "operator"
 
@@ -75,6 +77,8 @@ def entry_hash(line: bytes) -> str:
 
 def link(head: Head, event: Event) -> Link:
     salt, body = os.urandom(16), orjson.dumps(event.body)
+    if len(body) > MAX_BODY_BYTES:
+        raise TooLarge(f"An event's body may have at most {MAX_BODY_BYTES:,} bytes.")
     entry = {
         **event.entry,
         "stream": head.stream,

@@ -111,7 +111,7 @@ def read(stream: str, first: int = 1, last: int = 2**31 - 1) -> list[Event]:
 
 
 def pick(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Event]:
-    """The events at (stream, sequence number), in one query: what a page of index rows points to."""
+    """The events at (stream, sequence number), in one query, for a page of index rows."""
     wanted = set(places)
     if not wanted:
         return {}

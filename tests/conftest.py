@@ -1,3 +1,5 @@
+import os
+
 import django
 import hypothesis
 import pytest
@@ -51,3 +53,24 @@ def processes(db, tmp_path):
     started.kill()
     for process in started.started:
         print(f"--- {process.log.name}\n{process.log.read_text()[-4000:]}")
+
+
+@pytest.fixture(autouse=True)
+def own_catalog():
+    """Flows and tools that a test defines are forgotten after it."""
+    from approvals import catalog
+
+    before = [(names, dict(names)) for names in (catalog.tools, catalog.flows)]
+    yield
+    for names, known in before:
+        names.clear()
+        names.update(known)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome = "failed"
+        report.longrepr = f"No test may be skipped in CI: {report.longrepr}"
+    return report

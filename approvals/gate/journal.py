@@ -14,7 +14,7 @@ from approvals.gate.history import History
 from approvals.words import Status, stream_of
 from audit import database, log
 from audit.database import Change, Conflict
-from audit.events import Event, Link, event
+from audit.events import Event, Link
 
 logger = logging.getLogger(__name__)
 
@@ -86,8 +86,7 @@ class Journal:
 
     def keep_late(self, late: Event) -> None:
         """Logs what a call did after the run had moved on without it."""
-        fields = {name: late.entry.get(name) for name in ("root", "flow", "step", "tool", "cost")}
-        evidence = event("step.late", {"type": late.type, **late.body}, **fields)
+        evidence = Event(late.entry | {"type": "step.late"}, {"type": late.type, **late.body})
         while True:
             head = log.head_of(self._head.stream)
             try:

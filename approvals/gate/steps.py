@@ -51,10 +51,10 @@ class Step:
     ) -> Event:
         if not self.events:
             body = {**body, "match": self.match}
-        place = {"root": self.flows[0], "flow": self.flows[-1], "step": self.key, "tool": self.tool}
+        fields |= {"root": self.flows[0], "flow": self.flows[-1], "step": self.key}
         if versions is not None:
             fields["versions"] = {"flow": self.version, **versions}
-        return event(type, body, **place, **fields)
+        return event(type, body, tool=self.tool, **fields)
 
     def add(self, type: str, body: dict[str, Any], **fields: Any) -> None:
         self.journal.add(self.event(type, body, **fields))

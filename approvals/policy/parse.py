@@ -80,8 +80,9 @@ def _rule(node: yaml.Node, rule_id: str) -> Rule:
         if not isinstance(value, yaml.ScalarNode):
             raise _fault(value, "expected a single value, not a list or mapping.")
     given = {name: value.value for name, value in fields.items()}
+    given["verdict"] = verdicts[0]
     try:
-        return Rule(id=rule_id, line=node.start_mark.line + 1, verdict=verdicts[0], **given)
+        return Rule(id=rule_id, line=node.start_mark.line + 1, **given)
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0]) if fault["loc"] else ""

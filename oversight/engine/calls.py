@@ -184,28 +184,29 @@ class ToolStep:
             self._enter()
         elif intent.entry["effect"] == self.tool.effect == Effect.READ:
             self._fail(last.body["error"])
-        elif not self._reconciled(intent, last):
-            gate.raise_doubt(self.step, intent, last.body["error"])
+        elif doubt := self._reconcile(intent, last):
+            gate.raise_doubt(self.step, intent, doubt)
 
-    def _reconciled(self, intent: Event, error: Event) -> bool:
+    def _reconcile(self, intent: Event, error: Event) -> str | None:
+        """Records what the tool's `reconcile` finds, or returns what to tell a person."""
+        cause: str = error.body["error"]
         if self.tool.reconcile is None:
-            return False
+            return cause
         ended = self._attempt(self.tool.reconcile, intent.body["arguments"], intent.body["key"])
         if isinstance(ended.error, NotDone):
-            # A call that was abandoned, or whose worker went silent, may yet arrive.
             if error.body["cause"] != "exception":
-                return False
+                return f"{cause} A lookup found no effect, but the call may still be on its way."
             self.step.add("tool.reconciled", {"reason": str(ended.error)}, verdict="not_happened")
-            self._retry_or(lambda: self._fail(error.body["error"]))
-            return True
+            self._retry_or(lambda: self._fail(cause))
+            return None
         if ended.error:
-            return False
+            return f"{cause} The lookup failed too. {error_text(ended.error)}"
         try:
             result = self.tool.stored_result(ended.value)
-        except ValueError:
-            return False
+        except ValueError as misfit:
+            return f"{cause} The lookup gave no usable answer: {misfit}"
         self.step.add("tool.reconciled", {"result": result}, verdict="happened")
-        return True
+        return None
 
     def _failures(self) -> int:
         """A crash is not the tool's fault; the limit on lost leases bounds those."""

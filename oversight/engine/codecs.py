@@ -103,7 +103,7 @@ class Codec:
         typed = self.validate(given, name)
         try:
             dumped = self.dump(typed)
-            stored, value = limited(plain(dumped)), comparable(dumped)
+            stored, value = plain(dumped), comparable(dumped)
         except ValueError as error:
             raise Invalid(f"{name}: {error}") from None
         # The tool gets the stored form validated again. That must be the value that was approved.
@@ -168,6 +168,7 @@ class Signature:
         arguments = Arguments({}, {})
         for name, value in self.complete(given).items():
             arguments.stored[name], arguments.values[name] = self.codecs[name].final(value, name)
+        limited(arguments.stored)
         return arguments
 
     def decode(self, stored: Mapping[str, Json]) -> dict[str, Any]:

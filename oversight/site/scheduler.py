@@ -23,7 +23,7 @@ def wake_workers() -> None:
 
 def _wake_ups_waiting() -> bool:
     """Keeps messages from piling up while no worker runs."""
-    with app.pool.acquire(block=True) as connection:
+    with app.connection_or_acquire() as connection:
         queue = app.conf.task_default_queue
         return bool(connection.default_channel.queue_declare(queue).message_count > 10)
 

@@ -31,8 +31,11 @@ if env.str("DATABASE_URL", ""):
     _database = env.db("DATABASE_URL")
     if _database.get("ENGINE") != "django.db.backends.postgresql":
         raise ImproperlyConfigured("DATABASE_URL must be a postgres:// URL. Unset it for SQLite.")
+    _options = _database.get("OPTIONS", {})
     _database["OPTIONS"] = {
-        **_database.get("OPTIONS", {}),
+        **_options,
+        # A prepared statement keeps its plan: one made for a small table would go on scanning.
+        "options": f"-c enable_seqscan=off -c jit=off {_options.get('options', '')}",
         "pool": {"min_size": 1, "max_size": env.int("OVERSIGHT_POOL_SIZE", 10), "timeout": 10},
         "prepare_threshold": 5,
     }

@@ -11,10 +11,10 @@ from audit.files import write_private
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, payload: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
         # kombu writes in place, and a worker that reads half a message exits.
         write_private(
-            Path(self.data_folder_out, f"{new_id()}.{queue}.msg"), dumps(payload).encode()
+            Path(self.data_folder_out, f"{new_id()}.{queue}.msg"), dumps(message).encode()
         )
 
 

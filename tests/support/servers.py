@@ -87,3 +87,7 @@ class Redis:
         self.process.wait()
 
     remove = stop
+
+
+if __name__ == "__main__":
+    raise SystemExit(not installed())

@@ -1,0 +1,40 @@
+PYTHON ?= python3
+PORT ?= 8000
+BIN = .venv/bin
+
+.PHONY: install demo test lint bench
+
+install: .venv/installed
+
+demo: .venv/installed
+	$(BIN)/python manage.py demo --port $(PORT)
+
+test: .venv/installed-dev
+	$(BIN)/pytest -q -n 3 --dist worksteal --backend embedded
+	@if $(BIN)/python -m tests.support.servers; then \
+		$(BIN)/pytest -q -n 3 --dist worksteal --backend servers; \
+	else \
+		echo "PostgreSQL or Redis is not installed, so only the embedded back end was tested."; \
+		test -z "$$CI"; \
+	fi
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: .venv/installed
+	$(BIN)/python -m pip install -q -r bench/requirements.txt
+	$(BIN)/python -m bench refund
+
+.venv/installed: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Oversight needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
+	test -x $(BIN)/python || $(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install -q -r requirements.txt
+	$(BIN)/python -m pip install -q --no-deps -e .
+	touch $@
+
+.venv/installed-dev: .venv/installed requirements-dev.txt
+	$(BIN)/python -m pip install -q -r requirements-dev.txt
+	touch $@
