@@ -3,7 +3,7 @@ from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime, timedelta
 
 import pytest
-from django.db import connection
+from django.db import connection, transaction
 
 from approvals import control, runs
 from approvals.gate.journal import claim
@@ -69,7 +69,7 @@ def test_an_approval_stands_only_if_it_satisfies_the_current_rules(db):
 def test_a_policy_change_cannot_slip_between_check_and_commit(db):
     control.current()
     started = start(mailing, text="hello")
-    with ThreadPoolExecutor(1) as pool, control.changing():
+    with ThreadPoolExecutor(1) as pool, transaction.atomic():
         publish("rules: [{deny: send_mail}]")
         # The worker judges by the old policy, and reaches its commit before this one lands.
         working = pool.submit(work)
