@@ -37,4 +37,5 @@ TYPES = {
     "token.added": "Token created",
     "token.revoked": "Token revoked",
     "log.exported": "Log exported",
+    "shop.message_sent": "Message sent as a customer of the shop",
 }

@@ -1,0 +1,1 @@
+"""The shop example (docs/shop.md). Start reading at `flows.py`."""

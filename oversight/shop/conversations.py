@@ -1,0 +1,87 @@
+"""Writing to the shop as a customer, and reading its replies. The log holds both."""
+
+from hashlib import sha256
+from typing import NamedTuple
+
+from django.db import transaction
+
+from approvals import runs, summaries
+from approvals.models import Run
+from approvals.signals import run_ready
+from approvals.words import Status
+from audit import log
+from audit.access import PEOPLE, Actor
+from audit.errors import Invalid, TooLarge
+from audit.events import event
+from audit.models import Subject
+from audit.subjects import subject_key
+from audit.values import canonical, plain
+from oversight.shop.accounts import agent
+from oversight.shop.flows import support
+from oversight.shop.models import Customer
+
+MAX_MESSAGE = 2000
+MAX_SHOWN = 20
+
+_WORKING = "We are reading your message."
+_TROUBLE = "Something went wrong on our side, and we could not finish this. Please contact us."
+# A reviewer's reason is written for colleagues, so the customer is not shown it.
+REPLIES = {
+    Status.QUEUED: _WORKING,
+    Status.RUNNING: _WORKING,
+    Status.WAITING: "Thank you. One of us has to look at this first, and we will let you know.",
+    Status.BLOCKED: "This is taking longer than it should. Your message has not been lost.",
+    Status.REJECTED: "Sorry. We have looked at your request and decided against it.",
+    Status.DENIED: "Sorry. Our rules do not allow this.",
+    Status.EXPIRED: "Sorry. We did not get to your request in time. Please send it again.",
+    Status.STOPPED: "We have stopped work on this request. Please contact us if you still need it.",
+    Status.FAILED: _TROUBLE,
+}
+
+
+class Exchange(NamedTuple):
+    run: Run
+    message: str
+    reply: str
+
+
+def send(by: Actor, customer: Customer, message: str, submission: str) -> str:
+    """Returns the run's id. The same submission of the same message is the same run."""
+    by.require(*PEOPLE)
+    if not message.strip():
+        raise Invalid("Write a message first.")
+    if len(message) > MAX_MESSAGE:
+        raise TooLarge(
+            f"A message has at most {MAX_MESSAGE:,} characters. This one has {len(message):,}."
+        )
+    input = {"customer_id": customer.id, "message": message}
+    key = sha256(canonical(plain([by.id, submission, input]))).hexdigest()
+    with transaction.atomic():
+        # As the agent, because nobody may decide a run that they started.
+        run_id = runs.start(
+            agent(), support.name, input, subjects=[customer.id], idempotency_key=key
+        )
+        stream = f"shop/{run_id}"
+        if not log.lock(stream).seq:
+            log.record(stream, event("shop.message_sent", {"run": run_id}, by.id))
+        # The wake-up that `start` sent may reach a worker before this commit does.
+        transaction.on_commit(lambda: run_ready.send(None))
+    return run_id
+
+
+def conversation(customer: Customer) -> list[Exchange]:
+    """The latest exchanges, newest first."""
+    about = Subject.objects.filter(key=subject_key(customer.id), step="").order_by("-stream")
+    ids = [
+        stream.removeprefix("run/") for stream in about.values_list("stream", flat=True)[:MAX_SHOWN]
+    ]
+    latest = list(Run.objects.filter(id__in=ids, flow=support.name).order_by("-id"))
+    starts = log.pick((run.stream, 1) for run in latest)
+    return [
+        Exchange(
+            summary.run,
+            starts[summary.run.stream, 1].body.get("input", {}).get("message", ""),
+            REPLIES.get(Status(summary.run.status)) or summary.result or "",
+        )
+        for summary in summaries.of_runs(latest)
+    ]
