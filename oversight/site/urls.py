@@ -1,3 +1,4 @@
+from django.conf import settings
 from django.urls import include, path
 
 from oversight.site import views
@@ -6,8 +7,12 @@ urlpatterns = [
     path("", views.home, name="home"),
     path("healthz", views.health, name="health"),
     path("", include("approvals.accounts.urls")),
+    path("", include("approvals.inbox.urls")),
+    path("", include("oversight.runs.urls")),
     path("", include("audit.pages.urls")),
 ]
+if settings.SHOP:
+    urlpatterns.append(path("", include("oversight.shop.urls")))
 
 handler400 = views.bad_request
 handler403 = views.forbidden

@@ -1,0 +1,74 @@
+"""What differs: between two calls, two previews, or a call and the approved plan."""
+
+from collections import Counter
+from collections.abc import Mapping
+from typing import NamedTuple
+
+from approvals.gate.bounds import Bound
+from approvals.inbox.wording import label_of
+from audit.events import Event
+from audit.values import Json, canonical
+
+
+class Changed(NamedTuple):
+    label: str
+    before: Json
+    after: Json
+
+
+class Compared(NamedTuple):
+    name: str
+    bound: Bound | None
+    value: Json
+    beyond: bool
+
+
+def between(before: Mapping[str, Json], after: Mapping[str, Json]) -> list[Changed]:
+    pairs = (Changed(name, before.get(name), after.get(name)) for name in {**before, **after})
+    # Compared as JSON, because Python holds that True equals 1.
+    return [pair for pair in pairs if canonical(pair.before) != canonical(pair.after)]
+
+
+def edits(opened: Event | None, decided: Event) -> list[Changed]:
+    if "arguments" not in decided.body:
+        return []
+    proposed = opened.body.get("arguments", {}) if opened else {}
+    return _arguments(proposed, decided.body["arguments"])
+
+
+def since_approval(opened: Event) -> list[Changed]:
+    """For a reopened checkpoint: what is not as the earlier reviewer saw it."""
+    earlier, now = opened.body["reopened"], opened.body
+    return [
+        *_arguments(earlier["arguments"], now["arguments"]),
+        *between(_binding(earlier["preview"]), _binding(now["preview"])),
+    ]
+
+
+def against_plan(opened: Event) -> list[Compared]:
+    """For a departure: each argument beside the bound of the step that it most resembles."""
+    departure = opened.body["departure"]
+    bounds = opened.body["plan"]["steps"][departure["nearest"]]["arguments"]
+    return [
+        Compared(name, bounds.get(name), value, name in departure["beyond"])
+        for name, value in opened.body["arguments"].items()
+    ]
+
+
+def _arguments(before: Mapping[str, Json], after: Mapping[str, Json]) -> list[Changed]:
+    return [row._replace(label=label_of(row.label)) for row in between(before, after)]
+
+
+def _binding(preview: Mapping[str, Json] | None) -> dict[str, Json]:
+    """The parts of a preview that an approval is bound to, each under a label of its own."""
+    if not preview:
+        return {}
+    parts = {"Summary": preview["summary"]}
+    seen: Counter[str] = Counter()
+    for row in (row for row in preview["rows"] if not row["informative"]):
+        seen[label := str(row["label"])] += 1
+        label += f" ({seen[label]})" if seen[label] > 1 else ""
+        parts |= {f"{label}, before the call": row["before"]}
+        parts |= {f"{label}, after the call": row["after"]}
+    parts |= {f"Fact {name}": value for name, value in preview["facts"].items()}
+    return parts | {"Warnings": preview["warnings"], "Button": preview["button"]}

@@ -1,0 +1,198 @@
+"""A stretch of a run's stream, with the events of each step folded into one span."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import timedelta
+from typing import Any
+
+from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models.functions import Left
+
+from approvals.inbox import changes
+from approvals.models import Checkpoint, Run
+from approvals.visibility import checkpoints_for
+from audit.access import Actor
+from audit.events import Event
+from audit.models import Body, Entry
+from audit.pages.names import names_of
+from audit.pages.paging import page_of
+from audit.templatetags.ui import TONE_OF
+
+PAGE_EVENTS = 200
+LEADING_EVENTS = 40
+MAX_INLINE = 30_000  # Characters. A longer body is left to its event's own page, with a link.
+MAX_INDENT = 4
+STAND_IN = "stand-in:"
+
+# The template in approvals/timeline/ that draws each type. Any other is drawn as labelled values.
+DRAWN_BY = {
+    type: template
+    for template, types in {
+        "run": "run.started run.named run.completed run.failed run.blocked run.rejected "
+        "run.denied run.expired run.stopped flow.entered value.recorded",
+        "model": "model.intent model.answered model.error model.failed",
+        "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
+        "late": "step.late",
+        "wait": "checkpoint.opened checkpoint.voted checkpoint.decided checkpoint.expired "
+        "checkpoint.withdrawn",
+    }.items()
+    for type in types.split()
+}
+# The status of a step whose last event has this type. Otherwise that event's verdict says it.
+OUTCOMES = {
+    "tool.intent": "started",
+    "tool.result": "completed",
+    "tool.error": "attempt_failed",
+    "tool.failed": "failed",
+    "model.intent": "asked",
+    "model.answered": "answered",
+    "model.error": "attempt_failed",
+    "model.failed": "failed",
+    "checkpoint.opened": "waiting",
+    "checkpoint.voted": "waiting",
+    "checkpoint.withdrawn": "withdrawn",
+}
+PAST = {"approve": "approved", "reject": "rejected", "deny": "denied"}
+
+
+@dataclass
+class Line:
+    """One event, with what the events before it add to its meaning."""
+
+    event: Event
+    too_long: bool
+    checkpoint: Checkpoint | None  # With `visible`: whether the viewer may open it.
+    intent: Event | None = None  # The step's latest, up to and including this event.
+    attempt: int = 0
+    edits: list[changes.Changed] = field(default_factory=list)
+
+    @property
+    def template(self) -> str:
+        whole = not (self.event.erased or self.too_long)
+        name = DRAWN_BY.get(self.event.type, "other") if whole else "other"
+        return f"approvals/timeline/{name}.html"
+
+    @property
+    def stand_in(self) -> bool:
+        versions = self.intent.entry.get("versions", {}) if self.intent else {}
+        return str(versions.get("model")).startswith(STAND_IN)
+
+    @property
+    def waited(self) -> timedelta | None:
+        return self.event.time - self.checkpoint.opened if self.checkpoint else None
+
+
+@dataclass
+class Span:
+    """A step, or an event that belongs to none."""
+
+    key: str | None
+    lines: list[Line] = field(default_factory=list)
+
+    def add(self, line: Line) -> None:
+        if self.lines:
+            line.intent, line.attempt = self.lines[-1].intent, self.lines[-1].attempt
+        if line.event.type in ("tool.intent", "model.intent"):
+            line.intent, line.attempt = line.event, line.attempt + 1
+        if line.event.type == "checkpoint.decided":
+            asked = (e for e in reversed(self.events) if e.type == "checkpoint.opened")
+            line.edits = changes.edits(next(asked, None), line.event)
+        self.lines.append(line)
+
+    @property
+    def events(self) -> list[Event]:
+        return [line.event for line in self.lines]
+
+    @property
+    def first(self) -> Event:
+        return self.lines[0].event
+
+    @property
+    def call(self) -> Event | None:
+        """The latest event that holds the call as it stood before the gate."""
+        return next((e for e in reversed(self.events) if {"tool", "arguments"} <= {*e.body}), None)
+
+    @property
+    def effect(self) -> str | None:
+        return next((e.entry["effect"] for e in self.events if "effect" in e.entry), None)
+
+    @property
+    def outcome(self) -> str:
+        # The run never acts on a late result, so it changes nothing here.
+        last = next((e for e in reversed(self.events) if e.type != "step.late"), self.first)
+        verdict = last.verdict or ""
+        return OUTCOMES.get(last.type) or PAST.get(verdict, verdict)
+
+    @property
+    def tone(self) -> str:
+        return TONE_OF.get(self.outcome or self.first.type.removeprefix("run."), "")
+
+    @property
+    def indent(self) -> int:
+        return min((self.key or "").count("."), MAX_INDENT)
+
+    @property
+    def took(self) -> timedelta:
+        return self.lines[-1].event.time - self.first.time
+
+
+@dataclass
+class Timeline:
+    run_id: str
+    spans: list[Span]
+    names: dict[str, str]
+    previous: int | None  # As on a `Page`, for the pager.
+    next: int | None
+
+
+def of_run(actor: Actor, run: Run, last_seq: int, query: Mapping[str, Any]) -> Timeline:
+    page = page_of(_entries(run.stream), ["seq"], query, PAGE_EVENTS)
+    entries = page.items
+    if page.previous and query.get("before"):
+        entries = _without_last_step(entries[::-1])[::-1]
+    elif page.next:
+        entries = _without_last_step(entries)
+    following = entries[-1].seq if entries and entries[-1].seq < last_seq else None
+    return _fold(actor, run.id, entries, following)
+
+
+def leading_to(actor: Actor, checkpoint: Checkpoint) -> Timeline:
+    """The last steps before a checkpoint, however long the run is."""
+    earlier = _entries(checkpoint.stream).filter(seq__lt=checkpoint.seq)
+    entries = list(earlier.order_by("-seq")[:LEADING_EVENTS])
+    if entries[-1].seq > 1:
+        entries = _without_last_step(entries)
+    return _fold(actor, checkpoint.run_id, entries[::-1], None)
+
+
+def _entries(stream: str) -> QuerySet[Entry]:
+    bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
+    beginning = {"body": Subquery(bodies.values(beginning=Left("text", MAX_INLINE + 1)))}
+    return Entry.objects.filter(stream=stream).annotate(**beginning)
+
+
+def _without_last_step(entries: list[Entry]) -> list[Entry]:
+    """Leaves a step that may be cut off to the neighbouring page, unless it fills this one."""
+    keys = [Event.parse(entry.line, None).entry.get("step") for entry in entries]
+    others = [n for n, key in enumerate(keys) if key is None or key != keys[-1]]
+    return entries[: others[-1] + 1] if others else entries
+
+
+def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | None) -> Timeline:
+    lines = [_line(entry) for entry in entries]
+    ids = {line.event.entry.get("checkpoint") for line in lines} - {None}
+    visible = Exists(checkpoints_for(actor).filter(id=OuterRef("id")))
+    checkpoints = Checkpoint.objects.annotate(visible=visible).in_bulk(ids)
+    spans: dict[str | int, Span] = {}
+    for line in lines:
+        entry = line.event.entry
+        line.checkpoint = checkpoints.get(entry.get("checkpoint"))
+        spans.setdefault(entry.get("step") or entry["seq"], Span(entry.get("step"))).add(line)
+    names = names_of(entry.actor for entry in entries)
+    preceding = entries[0].seq if entries and entries[0].seq > 1 else None
+    return Timeline(run_id, list(spans.values()), names, preceding, following)
+
+
+def _line(entry: Entry) -> Line:
+    too_long = len(entry.body or "") > MAX_INLINE
+    return Line(Event.parse(entry.line, "{}" if too_long else entry.body), too_long, None)

@@ -1,0 +1,67 @@
+from datetime import date, datetime, time
+from typing import Any
+
+from django import forms
+from django.db.models import QuerySet
+from django.utils import timezone
+
+from approvals import catalog
+from approvals.checkpoints.decisions import MAX_REASON
+from approvals.models import Run
+from approvals.words import Status
+from audit.pages.filters import LogFilter
+
+
+class RunFilter(forms.Form):
+    """Each filter is a range of an index that ends in the id."""
+
+    status = forms.ChoiceField(
+        required=False,
+        choices=[("", "Any"), *((status.value, status.capitalize()) for status in Status)],
+        error_messages={"invalid_choice": "There is no status “%(value)s”."},
+    )
+    flow = forms.CharField(required=False, max_length=200, widget=forms.Select)
+    since = LogFilter.base_fields["since"]
+    until = LogFilter.base_fields["until"]
+
+    def __init__(self, query: Any) -> None:
+        super().__init__(query)
+        # A flow that is no longer loaded still has runs, and a link may name it.
+        names = {flow.name for flow in catalog.flows.values() if flow.entry} | {query.get("flow")}
+        offered = [(name, name) for name in sorted(filter(None, names))]
+        self.fields["flow"].widget.choices = [("", "Any"), *offered]
+
+    def clean(self) -> None:
+        since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
+        if since and until and until < since:
+            self.add_error("until", "The period ends before it starts.")
+
+    def narrow(self, runs: QuerySet[Run]) -> QuerySet[Run]:
+        chosen = self.cleaned_data
+        runs = runs.filter(**{name: chosen[name] for name in ("status", "flow") if chosen[name]})
+        if chosen["since"]:
+            runs = runs.filter(id__gte=_id_at(chosen["since"], time.min, "0"))
+        if chosen["until"]:
+            runs = runs.filter(id__lte=_id_at(chosen["until"], time.max, "f"))
+        return runs
+
+
+class StopForm(forms.Form):
+    reason = forms.CharField(
+        widget=forms.Textarea({"rows": 3, "autofocus": True}),
+        help_text="It is logged with your name.",
+        error_messages={"required": "Say why you are stopping this run."},
+    )
+
+    def clean_reason(self) -> str:
+        # With `max_length`, a browser would cut pasted text without a word.
+        reason: str = self.cleaned_data["reason"]
+        if len(reason) > MAX_REASON:
+            raise forms.ValidationError(f"A reason may have at most {MAX_REASON:,} characters.")
+        return reason
+
+
+def _id_at(day: date, moment: time, filler: str) -> str:
+    """An id begins with its time of creation, as 14 hex digits of microseconds."""
+    seconds = timezone.make_aware(datetime.combine(day, moment)).timestamp()
+    return f"{min(max(round(seconds * 10**6), 0), 16**14 - 1):014x}".ljust(32, filler)
