@@ -24,7 +24,6 @@ MAX_MESSAGE = 2000
 MAX_SHOWN = 20
 
 _WORKING = "We are reading your message."
-_TROUBLE = "Something went wrong on our side, and we could not finish this. Please contact us."
 # A reviewer's reason is written for colleagues, so the customer is not shown it.
 REPLIES = {
     Status.QUEUED: _WORKING,
@@ -35,7 +34,7 @@ REPLIES = {
     Status.DENIED: "Sorry. Our rules do not allow this.",
     Status.EXPIRED: "Sorry. We did not get to your request in time. Please send it again.",
     Status.STOPPED: "We have stopped work on this request. Please contact us if you still need it.",
-    Status.FAILED: _TROUBLE,
+    Status.FAILED: "Sorry. Something went wrong on our side. Please contact us.",
 }
 
 
@@ -77,11 +76,11 @@ def conversation(customer: Customer) -> list[Exchange]:
     ]
     latest = list(Run.objects.filter(id__in=ids, flow=support.name).order_by("-id"))
     starts = log.pick((run.stream, 1) for run in latest)
-    return [
-        Exchange(
-            summary.run,
-            starts[summary.run.stream, 1].body.get("input", {}).get("message", ""),
-            REPLIES.get(Status(summary.run.status)) or summary.result or "",
-        )
-        for summary in summaries.of_runs(latest)
-    ]
+    exchanges = []
+    for summary in summaries.of_runs(latest):
+        run, input = summary.run, starts[summary.run.stream, 1].body.get("input", {})
+        # A run may have other subjects besides its writer, and an erased one has no input.
+        if input.get("customer_id") == customer.id:
+            reply = REPLIES.get(Status(run.status)) or summary.result or ""
+            exchanges.append(Exchange(run, input["message"], reply))
+    return exchanges

@@ -70,7 +70,7 @@ def refund(customer: Customer, message: str) -> str:
 
 
 @flow(tools=[unsubscribe_marketing, subscribe_marketing])
-def preferences(customer: Customer, message: str) -> str:
+def set_preferences(customer: Customer, message: str) -> str:
     name_run(f"Mail preferences of {customer.name}", references=[customer.id])
     wish = decide(
         Marketing,
@@ -97,7 +97,7 @@ def close_account(customer: Customer) -> str:
 
 
 # Two flows, so that `delete_account` is never within reach beside `unsubscribe_marketing`.
-@flow(flows=[preferences, close_account])
+@flow(flows=[set_preferences, close_account])
 def account(customer: Customer, message: str) -> str:
     route = decide(
         AccountRoute,
@@ -107,7 +107,7 @@ def account(customer: Customer, message: str) -> str:
     )
     if route is AccountRoute.CLOSE_ACCOUNT:
         return close_account(customer)
-    return preferences(customer, message)
+    return set_preferences(customer, message)
 
 
 @flow

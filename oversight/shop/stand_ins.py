@@ -8,7 +8,7 @@ from oversight.shop.answers import AccountRoute, Claim, Enquiry, Marketing, Rout
 
 REFUND = r"refund\w*|reimburs\w*|money back|(pay|give|want|have|get|like)( \S+){1,4} back"
 MAILS = r"marketing|newsletters?|(un|re)?subscribe\w*|promotion\w*|advert\w*|spam|offers"
-CLOSE = r"(close|closing|delete|deleting|remove|erase|cancel)( (my|the|this|our))?( \w+)? account"
+CLOSE = r"(clos|delet|remov|eras)(e|ing)( \w+){0,2} account(?! from)|cancel my account"
 ORDERS = r"orders?|deliver\w*|parcels?|packages?|ship\w*|track\w*|arriv\w*"
 INVOICES = r"invoices?|bills?|receipts?"
 NOT = r"not|never|no|don['\u2019]?t"
@@ -20,8 +20,8 @@ PART = r"half|part|partial\w*|some|percent|one of"
 ORDER_ID = re.compile(r"(?:\bA-?|#|\border (?:number |no\.? )?)([0-9]{4})\b", re.I)
 # With its sign and the words beside it, which say whether it is money.
 NUMBER = re.compile(
-    r"(?P<before>€ ?|\beur |\brefund (?:me |of )?)?(?P<sign>[-$£]?)(?P<digits>[0-9][0-9.,]*)"
-    r"(?P<after> ?(?:€|%|eur\b|euros?\b|back\b))?",
+    r"(?P<verb>\brefund (?:me |of )?)?(?P<before>-?€ ?|\beur )?[-$£]?(?P<digits>[0-9][0-9.,]*)"
+    r"(?P<after> ?(?:€|%|eur\b|euros?\b|back\b))?(?P<noun> (?!for|of|on|from|please)[a-z])?",
     re.I,
 )
 # 1250, 1,250.00 and 1.250,00 are the same amount.
@@ -65,7 +65,8 @@ def _says(message: str, *patterns: str) -> bool:
 
 
 def _asks(message: str, pattern: str) -> bool:
-    return _says(message, pattern) and not _says(message, rf"({NOT})( \w+){{0,3}} ({pattern})")
+    declined = rf"({NOT})( (want|need|wish|asking|for|you|to|a|the|my))* ({pattern})"
+    return _says(message, pattern) and not _says(message, declined)
 
 
 def _order_id(message: str) -> str | None:
@@ -86,8 +87,10 @@ def _amount(text: str) -> Decimal | Literal["all"] | None:
 
 def _euros(number: re.Match[str]) -> Decimal | None:
     parts = EUROS.fullmatch(number["digits"].rstrip(".,"))
-    if parts is None or number["sign"] or "%" in number[0]:
+    if parts is None or re.search("[-$£%]", number[0]):
         return None
     whole, cents = re.sub("[.,]", "", parts[1]), parts[2] or ""
-    is_money = number["before"] or number["after"] or len(cents) == 2
+    # "Refund 2" is money, and "refund 2 cups" is not.
+    bare = number["verb"] and not number["noun"]
+    is_money = bare or number["before"] or number["after"] or len(cents) == 2
     return Decimal(f"{whole}.{cents:0<2}") if is_money else None

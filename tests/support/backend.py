@@ -26,7 +26,7 @@ class Backend:
         self.settings = {
             "DJANGO_SETTINGS_MODULE": "oversight.site.settings",
             "OVERSIGHT_HOME": str(self.home),
-            "OVERSIGHT_FLOWS": "tests.support.flows",
+            "OVERSIGHT_FLOWS": "tests.support.flows,oversight.shop.flows",
         }
         if name == "servers":
             self.postgres, self.redis = Postgres(), Redis()

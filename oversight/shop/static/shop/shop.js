@@ -1,0 +1,28 @@
+const form = document.getElementById("compose");
+const box = form.elements.message;
+const examples = [...form.querySelectorAll("[data-example]")];
+
+// The draft outlives a reload, a look at the inbox, and a session that ends while it is typed.
+const draft = `draft ${form.dataset.writer} ${form.action}`;
+const write = (text) => sessionStorage.setItem(draft, (box.value = text));
+box.value ||= sessionStorage.getItem(draft) ?? "";
+box.addEventListener("input", () => sessionStorage.setItem(draft, box.value));
+
+// An example replaces another example, and goes below anything that was typed.
+for (const button of examples) {
+  button.addEventListener("click", () => {
+    const isExample = (line) => examples.some((each) => each.dataset.example === line);
+    const typed = box.value.split("\n").filter((line) => !isExample(line)).join("\n");
+    write([typed, button.dataset.example].filter(Boolean).join("\n"));
+    box.focus();
+  });
+}
+
+// Only what was sent is cleared: more may have been typed while it was on its way.
+let sent = "";
+form.addEventListener("htmx:beforeSend", () => (sent = box.value));
+form.addEventListener("htmx:afterRequest", ({ detail: { successful, xhr } }) => {
+  if (!successful || xhr.getResponseHeader("HX-Redirect")) return;
+  if (box.value.startsWith(sent)) write(box.value.slice(sent.length));
+  htmx.trigger("#live", "sent");
+});

@@ -1,0 +1,6 @@
+from django import template
+
+from oversight.shop.money import euros
+
+register = template.Library()
+register.filter(euros)
