@@ -28,7 +28,7 @@ STAND_IN = "stand-in:"
 DRAWN_BY = {
     type: template
     for template, types in {
-        "run": "run.started run.named run.completed run.failed run.blocked run.rejected "
+        "run": "run.started run.completed run.failed run.blocked run.rejected "
         "run.denied run.expired run.stopped flow.entered value.recorded",
         "model": "model.intent model.answered model.error model.failed",
         "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
@@ -42,7 +42,7 @@ DRAWN_BY = {
 OUTCOMES = {
     "tool.intent": "started",
     "tool.result": "completed",
-    "tool.error": "attempt_failed",
+    "tool.error": "no_outcome",  # "Failed" would suggest that it had no effect.
     "tool.failed": "failed",
     "model.intent": "asked",
     "model.answered": "answered",
@@ -179,7 +179,8 @@ def _without_last_step(entries: list[Entry]) -> list[Entry]:
 
 
 def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | None) -> Timeline:
-    lines = [_line(entry) for entry in entries]
+    # Naming a run is no step, and the title already heads the page.
+    lines = [_line(entry) for entry in entries if entry.type != "run.named"]
     ids = {line.event.entry.get("checkpoint") for line in lines} - {None}
     visible = Exists(checkpoints_for(actor).filter(id=OuterRef("id")))
     checkpoints = Checkpoint.objects.annotate(visible=visible).in_bulk(ids)

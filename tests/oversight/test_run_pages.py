@@ -122,7 +122,7 @@ def test_nested_flows_retries_denials_and_failures(cast):
     publish("rules: [{deny: send_mail, reason: No mail today.}]")
     reply = cast.client("adam").get(f"/runs/{run(outer).id}")
     assert re.search(
-        "Failed. ValueError: Gave up.* Nested flow inner .* Attempt 1 failed.* Busy. "
+        "Failed. ValueError: Gave up.* Nested flow inner .* 1 gave no outcome.* Busy. "
         "Attempt 2, allowed.* send_mail Reversible Denied .* No mail today. Rule organisation:1",
         text(reply),
     )
