@@ -10,6 +10,7 @@ urlpatterns = [
     path("", include("approvals.inbox.urls")),
     path("", include("oversight.runs.urls")),
     path("", include("audit.pages.urls")),
+    path("api/v1/", include("oversight.api.urls")),
 ]
 if settings.SHOP:
     urlpatterns.append(path("", include("oversight.shop.urls")))

@@ -1,0 +1,41 @@
+"""Who is calling. Routes take a token and never the session, so they need no CSRF check."""
+
+from django.http import HttpRequest
+from ninja.security import HttpBearer
+
+from approvals.accounts.tokens import actor_for_token
+from audit.access import Actor, Role
+from audit.errors import Refused
+from oversight.api.bodies import check_length
+
+
+class Unauthenticated(Refused):
+    status = 401
+    code = "unauthenticated"
+
+
+class Call(HttpRequest):
+    """A request that `Token` has let through."""
+
+    auth: Actor
+
+
+class Token(HttpBearer):
+    """Lets these roles through, before any of the body is read."""
+
+    def __init__(self, *roles: Role) -> None:
+        super().__init__()
+        self.roles = roles
+
+    def __call__(self, request: HttpRequest) -> Actor:
+        actor: Actor | None = super().__call__(request)
+        if actor is None:
+            raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
+        actor.require(*self.roles)
+        check_length(request)
+        return actor
+
+    def authenticate(self, request: HttpRequest, token: str) -> Actor:
+        if actor := actor_for_token(token.strip()):
+            return actor
+        raise Unauthenticated("The token is unknown or revoked, or its user is disabled.")

@@ -1,0 +1,175 @@
+"""What the API takes and gives. The docstrings here appear in the OpenAPI document."""
+
+from collections.abc import Sequence
+from datetime import datetime
+from typing import Any
+
+from pydantic import BaseModel, ConfigDict, Field
+
+from approvals import models, summaries
+from approvals.checkpoints.decisions import MAX_REASON, VERDICTS
+from approvals.runs import MAX_NAME, MAX_SUBJECTS
+from approvals.words import CheckpointStatus, Kind, Status
+from audit import log
+from audit.pages.paging import PAGE_SIZE
+
+MAX_PAGE_SIZE = 100
+ASKED = (
+    "arguments",
+    "preview",
+    "plan",
+    "departure",
+    "editable",
+    "reopened",
+    "cause",
+    "why",
+    "needs",
+)
+
+
+class Shape(BaseModel):
+    model_config = ConfigDict(extra="forbid", use_attribute_docstrings=True)
+
+
+class Start(Shape):
+    flow: str = Field(max_length=MAX_NAME)
+    input: dict[str, Any] = {}
+    """The flow's arguments, by name."""
+    subjects: list[str] = Field([], max_length=MAX_SUBJECTS)
+    """The people whose data the run holds, such as `customer:17`."""
+    on_behalf_of: str | None = Field(None, max_length=MAX_NAME)
+    """A user of Oversight, who then cannot decide on this run."""
+
+
+class Stop(Shape):
+    reason: str | None = Field(None, max_length=MAX_REASON)
+
+
+class Decision(Shape):
+    verdict: str = Field(json_schema_extra={"enum": [*dict.fromkeys(sum(VERDICTS.values(), ()))]})
+    digest: str
+    """That of the checkpoint, as you read it."""
+    reason: str | None = None
+    """A rejection needs one."""
+    arguments: dict[str, Any] | None = None
+    """Changes to `editable` arguments, when approving an action."""
+    result: Any = None
+    """What the tool would have returned, with `happened`."""
+
+
+class Paging(Shape):
+    limit: int = Field(PAGE_SIZE, ge=1, le=MAX_PAGE_SIZE)
+    after: str | None = None
+    """Set by `next`."""
+
+
+class RunQuery(Paging):
+    status: Status | None = None
+    flow: str | None = None
+
+
+class CheckpointQuery(Paging):
+    status: CheckpointStatus | None = None
+    run: str | None = None
+
+
+class Failure(Shape):
+    code: str
+    message: str
+
+
+class Run(Shape):
+    id: str
+    flow: str
+    status: Status
+    title: str
+    references: list[str]
+    result: Any
+    """What the flow returned, once it has completed."""
+    error: str | None
+    """Why it is blocked, or ended without completing."""
+    created: datetime
+    updated: datetime
+
+
+class Checkpoint(Shape):
+    id: str
+    run: str
+    flow: str
+    """The innermost flow."""
+    title: str
+    """The run's title."""
+    input: dict[str, Any] | None
+    """The run's input."""
+    kind: Kind
+    status: CheckpointStatus
+    digest: str
+    """Covers `tool`, `arguments`, `preview`, `plan` and `departure`. A decision names it."""
+    tool: str | None
+    arguments: dict[str, Any] | None
+    preview: dict[str, Any] | None
+    plan: dict[str, Any] | None
+    departure: dict[str, Any] | None
+    """A write outside the approved plan, and how it differs."""
+    editable: list[str] | None
+    """The arguments that an approval may change."""
+    reopened: dict[str, Any] | None
+    """Why an earlier approval of this call no longer stands, and what was shown then."""
+    cause: str | None
+    """Why the call is in doubt."""
+    why: list[dict[str, Any]] | None
+    """The rules that ask for a person."""
+    needs: dict[str, int] | None
+    """Approvals needed, by group. The empty name stands for any reviewer."""
+    opened: datetime
+    deadline: datetime | None
+
+
+class Runs(Shape):
+    items: list[Run]
+    next: str | None
+    """The path of the following page."""
+
+
+class Checkpoints(Shape):
+    items: list[Checkpoint]
+    next: str | None
+    """The path of the following page."""
+
+
+def of_runs(rows: Sequence[models.Run]) -> list[Run]:
+    return [
+        Run(
+            id=run.id,
+            flow=run.flow,
+            status=Status(run.status),
+            title=title,
+            references=references,
+            result=result,
+            error=error,
+            created=run.created,
+            updated=run.updated,
+        )
+        for run, title, references, result, error in summaries.of_runs(rows)
+    ]
+
+
+def of_checkpoints(rows: Sequence[models.Checkpoint]) -> list[Checkpoint]:
+    started = log.pick((row.stream, 1) for row in rows)
+    return [
+        Checkpoint(
+            id=row.id,
+            run=row.run_id,
+            flow=row.flow,
+            title=title,
+            input=started[row.stream, 1].body.get("input"),
+            kind=Kind(row.kind),
+            status=CheckpointStatus(row.status),
+            digest=opened.entry["digest"],
+            tool=row.tool or None,
+            opened=row.opened,
+            deadline=row.deadline,
+            **{name: opened.body.get(name) for name in ASKED},
+        )
+        for row, opened, title in summaries.of_checkpoints(rows)
+    ]
