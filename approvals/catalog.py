@@ -17,7 +17,12 @@ class Arguments(NamedTuple):
 class ToolSpec(Protocol):
     name: str
     effect: Effect
+    repeatable: bool
     editable: tuple[str, ...]
+    once: tuple[str, ...]
+
+    def argument_schemas(self) -> dict[str, dict[str, Any]]:
+        """Each argument's JSON Schema."""
 
     def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
         """Raises `Invalid`."""
@@ -30,6 +35,7 @@ class ToolSpec(Protocol):
 
 class FlowSpec(Protocol):
     name: str
+    plan_first: bool
 
     @property
     def entry(self) -> bool:
@@ -39,5 +45,17 @@ class FlowSpec(Protocol):
         """Raises `Invalid`."""
 
 
+class GuardSpec(Protocol):
+    name: str
+    version: str  # A hash of its source.
+    targets: frozenset[str]
+    flows: frozenset[str]  # Empty: every flow.
+    probabilistic: bool
+
+    @property
+    def point(self) -> str: ...
+
+
 tools: dict[str, ToolSpec] = {}
 flows: dict[str, FlowSpec] = {}
+guards: dict[str, GuardSpec] = {}

@@ -144,3 +144,25 @@ class Checkpoint(models.Model):
     @property
     def stream(self) -> str:
         return stream_of(self.run_id)
+
+
+class Tally(models.Model):
+    """One call counted against a limit or a `once=`. See `approvals.gate.tallies`."""
+
+    key = models.CharField(max_length=64)  # A keyed hash of what is counted, and for whom.
+    seq = models.BigIntegerField()
+    time = models.DateTimeField()
+    expires = models.DateTimeField(null=True)
+    # Running totals, as decimal text: the sum over any window is two lookups.
+    before = models.TextField()
+    after = models.TextField()
+    run = models.CharField(max_length=32)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="tally_no_fork", fields=["key", "seq"])]
+        indexes = [
+            models.Index(name="tally_window", fields=["key", "time", "seq"]),
+            models.Index(
+                name="tally_expiry", fields=["expires"], condition=Q(expires__isnull=False)
+            ),
+        ]

@@ -10,6 +10,7 @@ from approvals import catalog, sql
 from approvals.checkpoints import requests
 from approvals.gate.starting import begin
 from approvals.models import Run, User
+from approvals.signals import run_ready
 from approvals.visibility import get_run
 from approvals.words import LIVE, Status
 from audit import log
@@ -17,7 +18,7 @@ from audit.access import Actor, Role
 from audit.database import Change, Conflict
 from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import event
-from audit.keys import keyed_hash
+from audit.key_files import keyed_hash
 from audit.subjects import subject_key
 from audit.values import canonical, plain
 
@@ -78,6 +79,21 @@ def stop(actor: Actor, run_id: str, reason: str = "") -> None:
         links = log.chain(head, [*withdrawn, stopped])
         row = (stopped.time, Status.STOPPED.value, None, links[-1].head.seq, run.id)
         log.append(head, links, Change(sql.TAKE_RUN, row), *map(requests.close_row, withdrawn))
+
+
+def retry(actor: Actor, run_id: str) -> None:
+    """Replays a blocked run. If its cause is still there, it is blocked again."""
+    actor.require(Role.ADMIN)
+    run = get_run(actor, run_id)
+    with transaction.atomic():
+        head = log.lock(run.stream)
+        run.refresh_from_db()
+        if run.status != Status.BLOCKED:
+            raise Stale(f"This run is {run.status}, not blocked.")
+        retried = event("run.retried", {}, actor.id, root=run.flow, flow=run.flow)
+        row = (retried.time, Status.QUEUED.value, retried.time, head.seq + 1, run.id)
+        log.append(head, log.chain(head, [retried]), Change(sql.TAKE_RUN, row))
+    run_ready.send(None)
 
 
 def _flow(actor: Actor, name: str) -> catalog.FlowSpec:

@@ -11,7 +11,8 @@ CLAIM_RUNS = """
         SELECT id FROM approvals_run WHERE due <= ? ORDER BY due LIMIT ? {skip_locked})
     UPDATE approvals_run SET status = 'running', epoch = epoch + 1, due = ?,
         lost_leases = CASE status WHEN 'running' THEN lost_leases + 1 ELSE 0 END
-    WHERE id IN (SELECT id FROM ready) RETURNING id, epoch, lost_leases"""
+    WHERE id IN (SELECT id FROM ready)
+    RETURNING id, epoch, lost_leases, (SELECT revision FROM approvals_control WHERE id = 1)"""
 
 _LEASED = "WHERE id = ? AND epoch = ? AND status = 'running'"
 _PROGRESS = "UPDATE approvals_run SET updated = ?, cost = ?, title_seq = coalesce(?, title_seq)"
@@ -25,7 +26,7 @@ TAKE_RUN = """
 
 # The share lock makes a change of policy wait for this commit, or this commit see the change.
 SAME_CONTROL = "SELECT 1 FROM approvals_control WHERE id = 1 AND revision = ? {for_share}"
-READ_CONTROL = "SELECT revision, state FROM approvals_control WHERE id = 1"
+READ_NEWER_CONTROL = "SELECT revision, state FROM approvals_control WHERE id = 1 AND revision <> ?"
 BEFORE_DEADLINE = "SELECT 1 WHERE {now} < ?"
 
 OPEN_CHECKPOINT = """
@@ -43,3 +44,12 @@ READ_CHECKPOINT = """
     JOIN approvals_run r ON r.id = c.run_id
     JOIN audit_entry e ON e.stream = 'run/' || c.run_id AND e.seq >= c.seq
     WHERE c.id = ? ORDER BY e.seq"""
+
+LAST_TALLY = "SELECT seq, after, run FROM approvals_tally WHERE key = ? ORDER BY seq DESC LIMIT 1"
+FIRST_TALLY_SINCE = """
+    SELECT before FROM approvals_tally WHERE key = ? AND time > ? ORDER BY time, seq LIMIT 1"""
+# Two calls that read the same total want the same number, and only one of them gets it.
+ADD_TALLY = """
+    INSERT INTO approvals_tally (key, seq, time, expires, before, after, run)
+    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
+KEEP_TALLY = "SELECT 1 FROM approvals_tally WHERE key = ? AND seq = ? {for_share}"

@@ -5,6 +5,9 @@ import secrets
 import time
 from enum import StrEnum
 
+# The provider of answers that no model gave. It sends data nowhere, so policy never bars it.
+STAND_IN = "stand-in"
+
 
 class Effect(StrEnum):
     READ = "read"
@@ -16,6 +19,15 @@ class Verdict(StrEnum):
     DENY = "deny"
     ASK = "ask"
     ALLOW = "allow"
+
+
+class Dial(StrEnum):
+    """How much a flow may do by itself, from least to most."""
+
+    PLAN_ONLY = "plan_only"
+    ASK_EVERY_WRITE = "ask_every_write"
+    PLAN_FIRST = "plan_first"
+    POLICY = "policy"
 
 
 class Status(StrEnum):

@@ -1,45 +1,19 @@
 """The log's secrets and its last seal, kept outside the database (docs/proof.md)."""
 
-import hmac
 import secrets
-from collections.abc import Callable
-from pathlib import Path
-from typing import TypeVar
 
-from django.conf import settings
-
-from audit.errors import Refused
 from audit.files import write_private
+from audit.key_files import HASH_KEY, KEY_BYTES, RESTORE, KeyUnusable, keyed_hash, path, read
 from audit.models import Entry, KeyRecord
 from audit.proof.merkle import EMPTY_ROOT
 from audit.proof.notes import Seal, SignerKey, VerifierKey, open_seal, sign_seal
 
 SEAL_KEY = "seal.key"
-HASH_KEY = "hash.key"
 LAST_SEAL = "last-seal.txt"
-KEY_BYTES = 32
-RESTORE = "Restore it from a backup, or set OVERSIGHT_HOME to this database's home."
-
-T = TypeVar("T")
-
-
-class KeyUnusable(Refused):
-    status = 503
-    code = "key_unusable"
-
-
-def path(name: str) -> Path:
-    return Path(settings.OVERSIGHT_HOME, "keys", name)
-
-
-def keyed_hash(purpose: str, value: str) -> str:
-    """Names a value in permanent records, so that nobody without the key can test a guess."""
-    message = f"{len(purpose)}:{purpose}{value}".encode(errors="surrogatepass")
-    return hmac.digest(_read(HASH_KEY, _parse_hash_key), message, "sha256").hex()
 
 
 def signer_key() -> SignerKey:
-    return _read(SEAL_KEY, lambda content: SignerKey.parse(content.decode()))
+    return read(SEAL_KEY, lambda content: SignerKey.parse(content.decode()))
 
 
 def verifier_key() -> VerifierKey:
@@ -55,7 +29,7 @@ def verifier_key() -> VerifierKey:
 
 def last_seal() -> Seal:
     key = signer_key().verifier()
-    return _read(LAST_SEAL, lambda note: open_seal(note, key))
+    return read(LAST_SEAL, lambda note: open_seal(note, key))
 
 
 def prepare() -> None:
@@ -78,24 +52,3 @@ def _create() -> None:
 
 def _hash_check() -> str:
     return keyed_hash("key check", "")
-
-
-def _parse_hash_key(content: bytes) -> bytes:
-    key = bytes.fromhex(content.decode())
-    if len(key) != KEY_BYTES:
-        raise ValueError
-    return key
-
-
-def _read(name: str, parse: Callable[[bytes], T]) -> T:
-    file = path(name)
-    try:
-        return parse(file.read_bytes())
-    except FileNotFoundError:
-        raise KeyUnusable(
-            f"{file} is missing. `oversight migrate` makes it once, for a new log. {RESTORE}"
-        ) from None
-    except OSError as error:
-        raise KeyUnusable(f"{file} cannot be read: {error.strerror}.") from None
-    except ValueError:
-        raise KeyUnusable(f"{file} is damaged or belongs to another log. {RESTORE}") from None

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 
 from django.db import connection, transaction
 
-from audit import keys
+from audit import key_files, keys
 from audit.database import Row
 from audit.errors import Refused
 from audit.files import write_private
@@ -63,7 +63,7 @@ def seal() -> Seal:
             _place(newest)
         _extend(tree, query(TREE_SIZE)[0][0])
         sealed = sign_seal(tree.size, tree.root(), keys.signer_key())
-        write_private(keys.path(keys.LAST_SEAL), sealed.note)
+        write_private(key_files.path(keys.LAST_SEAL), sealed.note)
         return sealed
 
 
@@ -91,7 +91,7 @@ def _one_sealer() -> Iterator[None]:
     """The lock is on the last seal's side, and the system frees it when its holder dies."""
     # Without keys there may be no folder for the lock either.
     keys.signer_key()
-    lock = os.open(keys.path(LOCK), os.O_CREAT | os.O_RDWR, 0o600)
+    lock = os.open(key_files.path(LOCK), os.O_CREAT | os.O_RDWR, 0o600)
     try:
         fcntl.flock(lock, fcntl.LOCK_EX)
         yield

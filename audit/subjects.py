@@ -2,7 +2,7 @@
 
 import unicodedata
 
-from audit.keys import keyed_hash
+from audit.key_files import keyed_hash
 
 
 def subject_key(name: str) -> str:

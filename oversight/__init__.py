@@ -12,6 +12,7 @@ from oversight.errors import (
     ToolError,
 )
 from oversight.flows import Flow, flow, name_run
+from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
 from oversight.recorded import now, random, uuid
@@ -23,6 +24,8 @@ __all__ = [
     "Effect",
     "Expired",
     "Flow",
+    "GuardAnswer",
+    "GuardedCall",
     "ModelError",
     "NotDone",
     "Preview",
@@ -32,15 +35,20 @@ __all__ = [
     "ToolError",
     "anything",
     "approve_plan",
+    "ask",
     "at_most",
     "decide",
+    "deny",
     "flow",
+    "guard",
     "idempotency_key",
     "last_call",
     "name_run",
     "now",
     "one_of",
     "random",
+    "redact",
+    "rewrite",
     "tool",
     "uuid",
 ]

@@ -9,10 +9,11 @@ from approvals.gate import gate
 from audit.events import event
 from audit.values import Json, plain
 from oversight.engine.codecs import Signature
-from oversight.engine.determinism import version_of
+from oversight.engine.determinism import require_steady, source_version
+from oversight.engine.guarding import before_finish
 from oversight.engine.registry import register
 from oversight.engine.replay import Frame, current, frames, raise_if_refused
-from oversight.errors import DefinitionError
+from oversight.errors import DefinitionError, Denied
 from oversight.providers import model_named
 from oversight.tools import Tool
 
@@ -37,7 +38,8 @@ class Flow(Generic[P, R]):
         self.function, self.name, self.signature = function, function.__name__, Signature(function)
         self.tools, self.flows = tuple(tools), tuple(flows)
         self.plan_first, self.model = plan_first, model
-        self.version = version_of(function)
+        require_steady(function)
+        self.version = source_version(function)
         self._entry, self._nested = entry, False
         for option, listed, kind in (("tool", self.tools, Tool), ("flow", self.flows, Flow)):
             if not all(isinstance(each, kind) for each in listed):
@@ -68,11 +70,19 @@ class Flow(Generic[P, R]):
             else:
                 gate.deny_out_of_reach(step, {"flow": self.name})
         raise_if_refused(step.events[0])
-        token = frames.set(Frame(parent.replay, self, parent, step.key))
+        return self.play(Frame(parent.replay, self, parent, step.key), *args, **kwargs)
+
+    def play(self, frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        token = frames.set(frame)
         try:
-            return self.function(*args, **kwargs)
+            result = self.function(*args, **kwargs)
         finally:
             frames.reset(token)
+        frame.replay.require_held()
+        objection = before_finish(frame, lambda: self.signature.bind(args, kwargs), result)
+        if objection is not None:
+            raise Denied(objection)
+        return result
 
 
 @overload

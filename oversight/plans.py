@@ -7,7 +7,6 @@ from typing import TYPE_CHECKING, Any
 
 from approvals.gate import gate
 from approvals.gate.bounds import Bound, Limit, Plan, PlanStep, is_number
-from approvals.words import Status
 from audit.errors import Invalid
 from oversight.engine.codecs import Codec, limited
 from oversight.engine.replay import current, raise_if_refused
@@ -92,7 +91,6 @@ def approve_plan(
         if last:
             raise_if_refused(last)
         frame.replay.go_live()
-        if last:
-            frame.replay.pause(Status.WAITING)
+        frame.replay.wait_if_asked(last)
         gate.propose_plan(step, plan)
     return steps

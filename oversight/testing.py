@@ -13,6 +13,7 @@ from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.gate.journal import claim
 from approvals.gate.starting import begin
+from approvals.private import private_database
 from approvals.words import new_id, stream_of
 from audit import log
 from audit.access import Actor, Role
@@ -20,7 +21,6 @@ from audit.events import Event
 from audit.values import Json, canonical, plain
 from oversight.engine.answers import WRAPPER
 from oversight.engine.execution import execute
-from oversight.engine.private import private_database
 from oversight.engine.replay import Surroundings
 from oversight.flows import Flow
 from oversight.providers.base import ProviderError, Question, Reply

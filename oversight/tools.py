@@ -8,12 +8,14 @@ from typing import Any, Generic, ParamSpec, TypeVar, cast
 from approvals import catalog
 from approvals.catalog import Arguments
 from approvals.words import Effect
+from audit.errors import Invalid
 from audit.values import Json
 from oversight.engine.calls import ToolStep, running_key
 from oversight.engine.codecs import Signature
 from oversight.engine.registry import register
 from oversight.engine.replay import current
 from oversight.errors import DefinitionError
+from oversight.guards import DECIDE
 from oversight.plans import PlannedStep, planned_step
 from oversight.previews import Preview
 
@@ -29,6 +31,8 @@ class Tool(Generic[P, R]):
         idempotent: bool,
         preview: Callable[..., Preview | str] | None,
         editable: Sequence[str],
+        once: Sequence[str] | str,
+        undo: Callable[..., Any] | None,
         reconcile: Callable[..., Any] | None,
         timeout: float,
         retries: int,
@@ -39,7 +43,9 @@ class Tool(Generic[P, R]):
         self.repeatable = idempotent or self.effect is Effect.READ
         self.preview, self.reconcile = preview, reconcile
         self.timeout, self.retries = timeout, retries
+        self.once = (once,) if isinstance(once, str) else tuple(once)
         self._check()
+        self.undo = undo and self._undoing(undo)
         register(catalog.tools, self)
 
     def _check(self) -> None:
@@ -51,6 +57,10 @@ class Tool(Generic[P, R]):
             raise DefinitionError(
                 f"{self.name} has no parameter {min(unknown)!r} to make editable."
             )
+        if unknown := set(self.once) - set(self.signature.codecs):
+            raise DefinitionError(f"{self.name} has no parameter {min(unknown)!r} for once=.")
+        if self.name == DECIDE:
+            raise DefinitionError("A tool cannot be called decide, which names the model's calls.")
         for option, companion in (("preview", self.preview), ("reconcile", self.reconcile)):
             if companion is None:
                 continue
@@ -62,6 +72,22 @@ class Tool(Generic[P, R]):
                 raise DefinitionError(
                     f"The {option} of {self.name} must take the tool's arguments: {error}."
                 ) from None
+
+    def _undoing(self, undo: Callable[..., Any]) -> "Tool[..., Any]":
+        """An undo is a tool like any other, so it passes the gate and is logged."""
+        if self.effect is not Effect.REVERSIBLE:
+            raise DefinitionError(f"{self.name} is not reversible, so it cannot have an undo.")
+        undoing = undo if isinstance(undo, Tool) else tool(effect=Effect.REVERSIBLE)(undo)
+        if undoing.effect is Effect.READ:
+            raise DefinitionError(f"The undo of {self.name} writes, so it cannot be a read.")
+        offered = {*self.signature.codecs, "result"} & set(undoing.signature.codecs)
+        try:
+            undoing.signature.complete(dict.fromkeys(offered))
+        except Invalid as error:
+            raise DefinitionError(
+                f"The undo of {self.name} gets only that tool's arguments and `result`. {error}"
+            ) from None
+        return undoing
 
     def __call__(self, *args: P.args, **kwargs: P.kwargs) -> R:
         frame = current(f"The tool {self.name}")
@@ -76,11 +102,14 @@ class Tool(Generic[P, R]):
     def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
         return self.signature.final(given)
 
+    def argument_schemas(self) -> dict[str, dict[str, Any]]:
+        return {name: codec.schema() for name, codec in self.signature.codecs.items()}
+
     def stored_result(self, given: Json) -> Json:
         return self.signature.result.encode(self.signature.result.validate(given, "result"))
 
     def result_schema(self) -> dict[str, Any]:
-        return self.signature.result.adapter.json_schema(by_alias=False)
+        return self.signature.result.schema()
 
 
 def tool(
@@ -89,13 +118,15 @@ def tool(
     idempotent: bool = False,
     preview: Callable[..., Preview | str] | None = None,
     editable: Sequence[str] = (),
+    once: Sequence[str] | str = (),
+    undo: Callable[..., Any] | None = None,
     reconcile: Callable[..., Any] | None = None,
     timeout: float = 60,
     retries: int = 3,
 ) -> Callable[[Callable[P, R]], Tool[P, R]]:
     """Declares a tool. `preview` and `reconcile` take the tool's arguments by name."""
     return lambda function: Tool(
-        function, effect, idempotent, preview, editable, reconcile, timeout, retries
+        function, effect, idempotent, preview, editable, once, undo, reconcile, timeout, retries
     )
 
 

@@ -60,7 +60,7 @@ def own_catalog():
     """Flows and tools that a test defines are forgotten after it."""
     from approvals import catalog
 
-    before = [(names, dict(names)) for names in (catalog.tools, catalog.flows)]
+    before = [(names, dict(names)) for names in (catalog.tools, catalog.flows, catalog.guards)]
     yield
     for names, known in before:
         names.clear()

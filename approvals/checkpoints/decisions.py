@@ -111,6 +111,15 @@ def expire(checkpoint_id: str) -> None:
         return
 
 
+def withdraw(seen: Snapshot, reason: str, policy_version: int) -> None:
+    """Sends the run through the gate again. Raises `Conflict` if the snapshot is out of date."""
+    versions = seen.opened.entry["versions"] | {"policy": policy_version}
+    _commit(
+        seen,
+        requests.about(seen.opened, "checkpoint.withdrawn", {"reason": reason}, versions=versions),
+    )
+
+
 def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
     links = log.chain(seen.head, [event])
     if event.type == "checkpoint.voted":

@@ -6,6 +6,9 @@ from approvals.gate.contract import Contract
 from approvals.words import Kind
 from audit.events import Event
 
+# Millionths of a dollar for any token. Dear, so that a ceiling errs on the side of stopping.
+UNKNOWN_PRICE = 25
+
 
 class History:
     def __init__(self, events: Iterable[Event]) -> None:
@@ -13,7 +16,10 @@ class History:
         self.requests: dict[str, Event] = {}  # `checkpoint.opened` by checkpoint.
         self.contract = Contract()
         self.named: Event | None = None
+        self.returned: dict[str, list[Event]] = {}  # The intents that took effect, by tool.
+        self.retries = 0
         self.cost = 0
+        self.spend = 0  # The cost, with an estimate wherever the price is unknown.
         self.whole = True  # False if a body is missing, so that the run cannot be replayed.
         for event in events:
             self.add(event)
@@ -23,20 +29,28 @@ class History:
         self.whole = self.whole and not event.erased
         if not self.whole:
             return
+        if "tokens" in event.body:
+            cost = event.body["cost"]
+            self.spend += (
+                sum(event.body["tokens"].values()) * UNKNOWN_PRICE if cost is None else cost
+            )
+        self.retries += event.type == "run.retried"
         if event.type == "run.named":
             self.named = event
         # A late result is evidence for people; the run never acts on it.
         if (key := event.entry.get("step")) and event.type != "step.late":
             self.steps.setdefault(key, []).append(event)
-            self._follow_plan(key, event)
+            self._follow_step(key, event)
 
-    def _follow_plan(self, key: str, event: Event) -> None:
+    def _follow_step(self, key: str, event: Event) -> None:
         if event.type == "checkpoint.opened":
             self.requests[event.entry["checkpoint"]] = event
         elif event.type == "tool.intent" and event.body.get("plan_step") is not None:
             self.contract.draw(key, event.body["plan_step"])
         elif event.type == "tool.result" or event.verdict == "happened":
             self.contract.finish(key)
+            intent = next(e for e in reversed(self.steps[key]) if e.type == "tool.intent")
+            self.returned.setdefault(intent.entry["tool"].casefold(), []).append(intent)
         elif event.type in ("checkpoint.decided", "checkpoint.expired"):
             opened = self.requests[event.entry["checkpoint"]]
             if opened.entry["kind"] == Kind.PLAN:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime, timedelta
 
 from django.db import Error, OperationalError
 
-from approvals import sql
+from approvals import control, sql
 from approvals.checkpoints import requests
 from approvals.gate.history import History
 from approvals.words import Status, stream_of
@@ -20,6 +20,8 @@ logger = logging.getLogger(__name__)
 
 MAX_UNCOMMITTED = 50
 OUTAGE_PATIENCE = 30  # Seconds for which a result is held while the database is away.
+# A held run is queued but never due, until its halt is lifted.
+_RELEASING = {"checkpoint.opened": Status.WAITING, "run.held": Status.QUEUED}
 _WORTH_KEEPING = ("tool.result", "tool.error", "tool.failed", "model.answered", "model.error")
 
 
@@ -51,9 +53,8 @@ class Journal:
                 self._write(None, (), None, None)
 
     def commit(self, event: Event, *conditions: Change) -> None:
-        """Raises `Conflict` if a condition is not met. A checkpoint releases the run."""
-        waits = event.type == "checkpoint.opened"
-        self._write(event, conditions, Status.WAITING if waits else None, None)
+        """Raises `Conflict` if a condition is not met. A checkpoint or hold releases the run."""
+        self._write(event, conditions, _RELEASING.get(event.type), None)
         self.history.add(event)
 
     def release(
@@ -188,8 +189,10 @@ def claim(most: int, lease: timedelta, ready_by: datetime | None = None) -> list
     claimed = database.rows(sql.CLAIM_RUNS, ready_by or now, most, now + lease)
     if not claimed:
         return []
-    streams = log.read_many([stream_of(run_id) for run_id, _, _ in claimed])
+    if claimed[0][-1] != control.remembered().revision:
+        control.current()
+    streams = log.read_many([stream_of(run_id) for run_id, *_ in claimed])
     return [
         Journal(run_id, epoch, lost_leases, streams[stream_of(run_id)], lease)
-        for run_id, epoch, lost_leases in claimed
+        for run_id, epoch, lost_leases, _ in claimed
     ]

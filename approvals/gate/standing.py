@@ -3,7 +3,7 @@
 from datetime import datetime
 
 from approvals.checkpoints import requests
-from approvals.gate.steps import Call, Preview
+from approvals.gate.steps import Call, Preview, Step
 from approvals.policy.verdicts import Ground, Ruling
 from approvals.words import Verdict
 from audit.events import Event
@@ -12,10 +12,13 @@ from audit.values import Json, canonical
 ASK_AGAIN = Ruling.of([Ground(Verdict.ASK, "approval", "The earlier approval no longer fits.")])
 
 
-def lacking(approval: tuple[Event, Event] | None, call: Call, ruling: Ruling) -> dict[str, Json]:
+def lacking(step: Step, call: Call, ruling: Ruling) -> dict[str, Json]:
     """Empty if the approval stands. Otherwise, what the new checkpoint tells its reviewer."""
+    approval = step.approval()
     if approval is None:
-        return {"reopened": None}
+        withdrawn = step.last and step.last.type == "checkpoint.withdrawn"
+        same = {"arguments": call.arguments.stored, "preview": call.preview}
+        return {"reopened": {"cause": "policy", **same} if withdrawn else None}
     opened, decided = approval
     cause = _cause(opened.body, decided.body, call, ruling)
     if cause is None:
@@ -29,7 +32,8 @@ def lacking(approval: tuple[Event, Event] | None, call: Call, ruling: Ruling) ->
 def deadline(opened: Event, ruling: Ruling) -> datetime:
     """The shorter of the expiry that the reviewer saw and the one in force now."""
     promised = datetime.fromisoformat(opened.body["deadline"])
-    current = [opened.time + ground.expires for ground in ruling.grounds if ground.expires]
+    asking = ruling.grounds if ruling.verdict is Verdict.ASK else ()
+    current = [opened.time + ground.expires for ground in asking if ground.expires]
     return min([promised, *current])
 
 
@@ -49,6 +53,9 @@ def _cause(
         return "preview"
     if not requests.satisfied(ruling.needs, decision["votes"]):
         return "edited" if edited else "policy"
+    shown = {ground.get("mark") for ground in request["why"]}
+    if any(ground.mark and ground.mark not in shown for ground in ruling.grounds):
+        return "finding"
     return None
 
 

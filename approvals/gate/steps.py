@@ -1,10 +1,11 @@
 """One step of a run, and the call that it puts to the gate."""
 
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, NamedTuple
 
 from approvals.catalog import Arguments
 from approvals.gate.journal import Journal
+from approvals.policy.verdicts import Ground
 from approvals.words import Effect
 from audit.events import Event, event
 from audit.values import Json
@@ -20,10 +21,19 @@ class Call:
     key: str  # The idempotency key.
     repeatable: bool
     editable: tuple[str, ...] = ()
+    once: tuple[str, ...] = ()
     plan_first: bool = False
     preview: Preview | None = None
     # After a reviewer's edit: today's preview of the arguments that the reviewer was shown.
     unedited_preview: Preview | None = None
+
+
+class Guarded(NamedTuple):
+    """What the guards made of a call."""
+
+    grounds: tuple[Ground, ...] = ()
+    notes: tuple[dict[str, Json], ...] = ()  # What each guard did, for the log.
+    rewritten: Call | None = None
 
 
 @dataclass(frozen=True)

@@ -1,12 +1,12 @@
 """Reads a policy's YAML. Every fault names its line."""
 
 from functools import lru_cache
-from typing import Any
+from typing import Any, TypeVar
 
 import yaml
-from pydantic import ValidationError
+from pydantic import BaseModel, ValidationError
 
-from approvals.policy.rules import Rule
+from approvals.policy.rules import Layer, Rule, Settings
 from approvals.words import Verdict
 from audit.errors import Invalid, TooLarge
 
@@ -17,17 +17,20 @@ OPTIONS = [name for name in Rule.model_fields if name not in ("id", "line", "ver
 QUOTE_IT = "Put quotes around a value that starts with *, ! or &, or that holds a colon."
 
 Fields = dict[str, yaml.Node]
+M = TypeVar("M", bound=BaseModel)
 
 
 @lru_cache(maxsize=256)
-def parse(text: str, layer: str) -> tuple[Rule, ...]:
+def parse(text: str, layer: str) -> Layer:
     root = _compose(text)
     if root is None:
         raise Invalid("The policy is empty. To publish one without rules, write `rules: []`.")
-    listed = _fields(root, ["rules"]).get("rules")
+    fields = _fields(root, ["rules", *Settings.model_fields])
+    listed = fields.pop("rules", None)
     if not isinstance(listed, yaml.SequenceNode):
-        raise _fault(listed or root, "`rules` must be a list. Start each rule with a dash.")
-    return tuple(_rule(node, f"{layer}:{place}") for place, node in enumerate(listed.value, 1))
+        raise _fault(listed or root, "`rules` must be a list: `[]`, or a dash before each rule.")
+    rules = (_rule(node, f"{layer}:{place}") for place, node in enumerate(listed.value, 1))
+    return Layer(layer, tuple(rules), _build(Settings, root, fields))
 
 
 def _compose(text: str) -> yaml.Node | None:
@@ -76,19 +79,28 @@ def _rule(node: yaml.Node, rule_id: str) -> Rule:
     if len(verdicts) != 1:
         raise _fault(node, "a rule needs exactly one of deny, ask and allow.")
     fields["tool"] = fields.pop(verdicts[0])
-    for value in fields.values():
-        if not isinstance(value, yaml.ScalarNode):
-            raise _fault(value, "expected a single value, not a list or mapping.")
-    given = {name: value.value for name, value in fields.items()}
-    given["verdict"] = verdicts[0]
+    line = node.start_mark.line + 1
+    return _build(Rule, node, fields, id=rule_id, line=line, verdict=verdicts[0])
+
+
+def _build(model: type[M], node: yaml.Node, fields: Fields, **known: Any) -> M:
+    given = {name: _text(value, name == "providers") for name, value in fields.items()}
     try:
-        return Rule(id=rule_id, line=node.start_mark.line + 1, **given)
+        return model(**given, **known)
     except ValidationError as error:
         fault = error.errors()[0]
         name = str(fault["loc"][0]) if fault["loc"] else ""
-        label = verdicts[0] if name in ("", "tool") else name
+        label = known["verdict"] if name in ("", "tool") else name
         cause = fault["msg"].removeprefix("Value error, ")
         raise _fault(fields.get(name, node), f"{label}: {cause}.") from None
+
+
+def _text(node: yaml.Node, many: bool = False) -> Any:
+    if many and isinstance(node, yaml.SequenceNode):
+        return [_text(item) for item in node.value]
+    if not isinstance(node, yaml.ScalarNode):
+        raise _fault(node, "expected a single value, not a list or mapping.")
+    return [node.value] if many else node.value
 
 
 def _at(mark: Any) -> str:

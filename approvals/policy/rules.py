@@ -1,8 +1,10 @@
-"""One rule of a policy."""
+"""What a layer of policy is made of."""
 
 import re
 from datetime import timedelta
-from typing import Annotated, Any, Self
+from decimal import Decimal
+from functools import cached_property
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
@@ -11,6 +13,9 @@ from approvals.words import Verdict
 
 DEFAULT_EXPIRY = timedelta(days=7)
 ANY_TOOL = "*"
+RUN = "run"
+MANAGED, ORGANISATION = "managed", "organisation"
+PROVIDERS = ("anthropic",)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
@@ -36,24 +41,103 @@ def _group(name: str) -> str:
     return name.lower()
 
 
+def _window(text: Any) -> timedelta | str:
+    return RUN if str(text).strip().lower() == RUN else _duration(text)
+
+
+def _value(name: str) -> str:
+    """An argument or a fact, in the form that a condition would use."""
+    source, _, key = name.rpartition(".")
+    if source not in ("", "args", "facts") or not key.isidentifier():
+        raise ValueError("name one argument, such as amount, or one fact, such as facts.total")
+    return f"{source or 'args'}.{key}"
+
+
+def _provider(name: str) -> str:
+    if name.lower() not in PROVIDERS:
+        raise ValueError(f"unknown provider `{name}`. The providers are {', '.join(PROVIDERS)}")
+    return name.lower()
+
+
+def _unambiguous(text: Any) -> Any:
+    if re.search(r",|^[1-9][0-9]{0,2}\.[0-9]{3}$", str(text).strip()):
+        raise ValueError(f"`{text}` can be read in two ways. Write it like 2000 or 2.5")
+    return text
+
+
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Condition = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(conditions.check)]
+Amount = Annotated[Decimal, Field(ge=0, max_digits=18), BeforeValidator(_unambiguous)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(_unambiguous)]
+Value = Annotated[str, AfterValidator(_value)]
+ToolName = Annotated[str, AfterValidator(_tool)]
+
+# A key on the left has a meaning only beside the key on the right.
+_COMPANIONS = {"sum": "over", "per": "over", "within": "over", "same": "unless_after"}
 
 
 class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     id: str  # Its layer and place there, as in "organisation:3". Entries carry it.
     line: int
     verdict: Verdict
-    tool: Annotated[str, AfterValidator(_tool)]
+    tool: ToolName
     when: Condition | None = None
+    # A limit: the rule matches once the calls, or their `sum`, would come to more than `over`.
+    over: Amount | None = None
+    sum: Value | None = None
+    per: Value | None = None
+    within: Annotated[timedelta | Literal["run"], BeforeValidator(_window)] | None = None
+    # The rule matches unless this tool has returned earlier in the run, with the `same` argument.
+    unless_after: ToolName | None = None
+    same: Value | None = None
     reason: Annotated[str, Field(max_length=2000)] = ""
     reviewers: Annotated[str, AfterValidator(_group)] | None = None
-    quorum: Annotated[int, Field(ge=1, le=20)] = 1
+    quorum: Annotated[Count, Field(le=20)] = 1
     expires: Duration | None = None
 
+    @cached_property
+    def flow(self) -> str | None:
+        """The flow whose layer it is in."""
+        return flow_of(self.id.rpartition(":")[0])
+
     @model_validator(mode="after")
-    def _only_ask_names_reviewers(self) -> Self:
-        misplaced = self.model_fields_set & {"reviewers", "quorum", "expires"}
-        if misplaced and self.verdict is not Verdict.ASK:
-            raise ValueError(f"`{min(misplaced)}` belongs only in an ask rule")
+    def _keys_fit_together(self) -> Self:
+        given = self.model_fields_set
+        if self.verdict is not Verdict.ASK and (odd := given & {"reviewers", "quorum", "expires"}):
+            raise ValueError(f"`{min(odd)}` belongs only in an ask rule")
+        if self.verdict is Verdict.ALLOW and (odd := given & {"over", "unless_after"}):
+            raise ValueError(f"`{min(odd)}` belongs only in a deny or ask rule")
+        for key, companion in _COMPANIONS.items():
+            if key in given and companion not in given:
+                raise ValueError(f"`{key}` needs `{companion}`")
+        if "over" in given and "within" not in given:
+            raise ValueError("a limit needs `within`: run, or a duration such as 1d")
+        if {"over", "unless_after"} <= given:
+            raise ValueError("`over` and `unless_after` need a rule each")
+        if self.unless_after == ANY_TOOL or (self.same or "").startswith("facts."):
+            raise ValueError("`unless_after` names one tool, and `same` one of its arguments")
+        if self.flow and self.expires and self.expires > DEFAULT_EXPIRY:
+            raise ValueError("a flow's policy can only tighten, so it expires within 7d")
         return self
+
+
+class Settings(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
+    """What a layer says beside its rules. None leaves it to the other layers."""
+
+    providers: frozenset[Annotated[str, AfterValidator(_provider)]] | None = None
+    max_steps: Count | None = None
+    max_spend: Amount | None = None  # US dollars.
+
+
+class Layer(NamedTuple):
+    name: str
+    rules: tuple[Rule, ...]
+    settings: Settings
+
+
+def flow_layer(flow: str) -> str:
+    return f"flow:{flow}"
+
+
+def flow_of(layer: str) -> str | None:
+    return layer.removeprefix("flow:") if layer.startswith("flow:") else None

@@ -4,18 +4,57 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
+from decimal import Decimal
 from typing import Any, NamedTuple
 
 from approvals.policy import conditions
-from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, Rule
+from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, Layer, Rule, flow_of
 from approvals.words import Effect, Verdict
 from audit.values import Json
 
 DEFAULT = "default"
+DEFAULT_MAX_STEPS = 10_000
+DEFAULT_MAX_SPEND = Decimal(10)
+
+
+class Proposal(NamedTuple):
+    """A call, as rules see it."""
+
+    tool: str
+    effect: Effect
+    flows: Sequence[str]  # From the outermost to the innermost.
+    args: dict[str, Json]
+    facts: dict[str, Json]
+
+    @classmethod
+    def recorded(cls, entry: dict[str, Any], body: dict[str, Json]) -> "Proposal":
+        """From an event of the gate. Raises `KeyError` if that holds no whole call."""
+        facts = body["preview"]["facts"] if body["preview"] else {}
+        args = body["arguments"] | body["numbers"]
+        return cls(body["tool"], Effect(entry["effect"]), body["flows"], args, facts)
+
+    def value(self, name: str) -> Json:
+        """Of `args.x` or `facts.x`. Raises `KeyError`."""
+        source, _, key = name.partition(".")
+        return (self.args if source == "args" else self.facts)[key]
+
+
+class Past:
+    """What happened before a call. This one knows of nothing, and presumes every earlier step."""
+
+    def total(self, rule: Rule, call: Proposal, share: Decimal) -> Decimal:
+        """The limit's total with this call's share added."""
+        return share
+
+    def has_returned(self, tool: str, same: dict[str, Json]) -> bool:
+        return True
+
+
+NO_PAST = Past()
 
 
 class Ground(NamedTuple):
-    """One reason for a verdict: a rule, or something that holds without one."""
+    """One reason for a verdict: a rule, a guard, or something that holds without either."""
 
     verdict: Verdict
     rule: str
@@ -25,10 +64,25 @@ class Ground(NamedTuple):
     reviewers: str | None = None
     quorum: int = 1
     expires: timedelta | None = None
+    finding: str = ""  # What was found about this very call, as "This makes 2150, over 2000."
+    mark: str = ""  # An approval stands only if its reviewer was shown a ground with this mark.
+    earlier_run: str = ""
+    probabilistic: bool = False
 
     def stored(self) -> dict[str, Json]:
-        names = ("rule", "reason", "when", "unevaluated")
-        return {name: value for name in names if (value := getattr(self, name))}
+        return {name: value for name in _STORED if (value := getattr(self, name))}
+
+
+_STORED = (
+    "rule",
+    "reason",
+    "when",
+    "unevaluated",
+    "finding",
+    "mark",
+    "earlier_run",
+    "probabilistic",
+)
 
 
 @dataclass(frozen=True)
@@ -40,9 +94,14 @@ class Ruling:
 
     @classmethod
     def of(cls, grounds: Sequence[Ground]) -> "Ruling":
+        if len(grounds) == 1:
+            return cls(grounds[0].verdict, (grounds[0],))
         found = {ground.verdict for ground in grounds}
         strictest = next(verdict for verdict in Verdict if verdict in found)
         return cls(strictest, tuple(dict.fromkeys(g for g in grounds if g.verdict is strictest)))
+
+    def with_grounds(self, more: Sequence[Ground]) -> "Ruling":
+        return Ruling.of([*self.grounds, *more]) if more else self
 
     @property
     def rule(self) -> str:
@@ -50,7 +109,8 @@ class Ruling:
 
     @property
     def reason(self) -> str:
-        return self.grounds[0].reason or f"Rule {self.rule} says {self.verdict}."
+        first = self.grounds[0]
+        return first.reason or first.finding or f"Rule {self.rule} says {self.verdict}."
 
     @property
     def why(self) -> list[dict[str, Json]]:
@@ -70,6 +130,14 @@ class Ruling:
         return min(filter(None, (g.expires for g in self.grounds)), default=DEFAULT_EXPIRY)
 
 
+class Bounds(NamedTuple):
+    """The settings of all the layers that apply to a flow, taken together."""
+
+    providers: frozenset[str] | None
+    max_steps: int
+    max_spend: Decimal
+
+
 _DEFAULTS = {
     Effect.READ: Ground(Verdict.ALLOW, DEFAULT, "Reads run unless a rule says otherwise."),
     Effect.REVERSIBLE: Ground(
@@ -80,33 +148,92 @@ _DEFAULTS = {
 
 
 class Policy:
-    def __init__(self, rules: Iterable[Rule] = (), version: int = 0) -> None:
-        self.rules = tuple(rules)
+    def __init__(self, layers: Iterable[Layer] = (), version: int = 0) -> None:
+        # The highest layer first, so that a verdict names its rule before a lower one's.
+        self.layers = sorted(
+            layers, key=lambda each: (each.name != MANAGED, bool(flow_of(each.name)), each.name)
+        )
         self.version = version
         # A verdict looks only at the rules that name its tool, however many others there are.
         self._by_tool: dict[str, list[Rule]] = defaultdict(list)
-        for rule in self.rules:
-            self._by_tool[rule.tool.casefold()].append(rule)
+        for layer in self.layers:
+            for rule in layer.rules:
+                # A flow's layer can only tighten, so an allow there has nothing to do.
+                if not (rule.flow and rule.verdict is Verdict.ALLOW):
+                    self._by_tool[rule.tool.casefold()].append(rule)
+        self._bounds: dict[tuple[str, ...], Bounds] = {}
 
-    def judge(
-        self,
-        tool: str,
-        effect: Effect,
-        flows: Sequence[str],
-        args: dict[str, Json],
-        facts: dict[str, Json],
-    ) -> Ruling:
-        """`flows` runs from the outermost flow to the innermost."""
-        context = {"args": args, "facts": facts, "tool": tool, "effect": effect.value}
-        context |= {"flow": flows[-1], "root": flows[0]}
-        rules = (*self._by_tool.get(tool.casefold(), ()), *self._by_tool.get(ANY_TOOL, ()))
-        grounds = [ground for rule in rules if (ground := _match(rule, context))]
-        return Ruling.of(grounds or [_DEFAULTS[effect]])
+    def rules_for(self, tool: str, flows: Sequence[str]) -> list[Rule]:
+        named = (*self._by_tool.get(tool.casefold(), ()), *self._by_tool.get(ANY_TOOL, ()))
+        return [rule for rule in named if rule.flow is None or rule.flow in flows]
+
+    def judge(self, call: Proposal, past: Past = NO_PAST) -> Ruling:
+        context = {"args": call.args, "facts": call.facts, "tool": call.tool}
+        context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
+        rules = self.rules_for(call.tool, call.flows)
+        grounds = [ground for rule in rules if (ground := _match(rule, call, context, past))]
+        return Ruling.of(grounds or [_DEFAULTS[call.effect]])
+
+    def bounds(self, flows: tuple[str, ...]) -> Bounds:
+        if flows not in self._bounds:
+            self._bounds[flows] = self._combine(flows)
+        return self._bounds[flows]
+
+    def _combine(self, flows: tuple[str, ...]) -> Bounds:
+        higher = [layer.settings for layer in self.layers if not flow_of(layer.name)]
+        lower = [layer.settings for layer in self.layers if flow_of(layer.name) in flows]
+
+        def lowest(name: str, default: Any) -> Any:
+            above, below = (
+                [v for s in side if (v := getattr(s, name)) is not None] for side in (higher, lower)
+            )
+            return min([*(above or [default]), *below])
+
+        lists = [each.providers for each in (*higher, *lower) if each.providers is not None]
+        providers = frozenset.intersection(*lists) if lists else None
+        return Bounds(
+            providers,
+            lowest("max_steps", DEFAULT_MAX_STEPS),
+            lowest("max_spend", DEFAULT_MAX_SPEND),
+        )
 
 
-def _match(rule: Rule, context: dict[str, Any]) -> Ground | None:
+def _match(rule: Rule, call: Proposal, context: dict[str, Any], past: Past) -> Ground | None:
     holds = conditions.evaluate(rule.when, context) if rule.when else True
     if holds is False or (holds is None and rule.verdict is Verdict.ALLOW):
         return None
-    asked = (rule.reviewers, rule.quorum, rule.expires)
-    return Ground(rule.verdict, rule.id, rule.reason, rule.when, holds is None, *asked)
+    try:
+        finding = _finding(rule, call, past)
+    except (KeyError, TypeError):
+        finding, holds = "", None
+    if finding is None:
+        return None
+    asked = (rule.reviewers, rule.quorum, rule.expires or DEFAULT_EXPIRY)
+    mark = f"{rule.sum}/{rule.per}/{rule.over}/{rule.unless_after}" if finding else ""
+    return Ground(
+        rule.verdict, rule.id, rule.reason, rule.when, holds is None, *asked, finding, mark
+    )
+
+
+def _finding(rule: Rule, call: Proposal, past: Past) -> str | None:
+    """None if the past keeps the rule from matching. Raises if a value that it names is unfit."""
+    if rule.unless_after:
+        same = {rule.same.removeprefix("args."): call.value(rule.same)} if rule.same else {}
+        if past.has_returned(rule.unless_after, same):
+            return None
+        alike = f" with the same {min(same)}" if same else ""
+        return f"{rule.unless_after} has not run before{alike}."
+    if rule.over is None:
+        return ""
+    total = past.total(rule, call, _share(call.value(rule.sum)) if rule.sum else Decimal(1))
+    if total <= rule.over:
+        return None
+    what = f"a total {rule.sum.partition('.')[2]} of {total:,f}" if rule.sum else f"{total:,} calls"
+    return f"This would make {what}, over the limit of {rule.over:,f}."
+
+
+def _share(value: Json) -> Decimal:
+    if type(value) not in (int, float):
+        raise TypeError("Only numbers add up.")
+    # By size: a negative amount must not make room for more.
+    return abs(Decimal(repr(value).removesuffix(".0")))

@@ -3,20 +3,18 @@
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
-from hashlib import sha256
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
-from approvals.catalog import Arguments
 from approvals.gate import gate
-from approvals.gate.steps import Call, Preview
-from approvals.words import Effect, Status
+from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
-from audit.values import Json, canonical
+from oversight.engine.guarding import GuardFailed, Guarding
+from oversight.engine.preparing import Preparation, PreviewFailed
 from oversight.engine.replay import Frame, error_text, raise_if_refused
 from oversight.engine.threads import Abandoned, Ended, attempt
 from oversight.errors import NotDone, ToolError
-from oversight.previews import stored_preview
 
 if TYPE_CHECKING:
     from oversight.tools import Tool
@@ -45,22 +43,17 @@ class ToolStep:
 
     def _result(self, last: Event) -> Any:
         if "result" not in last.body:
-            self.replay.block(
-                f"{self.tool.name} ran, but its result cannot be stored: {last.body['error']}"
-            )
+            self.replay.block(f"{self.tool.name} ran, but {last.body['error']}")
         ran = self.step.all("tool.intent")[-1].body["arguments"]
         self.replay.last_call = lambda: self.tool.signature.decode(ran)
         return self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
 
     def _advance(self, last: Event | None) -> None:
-        if last is None:
-            self._enter()
-        elif last.type in ("checkpoint.opened", "checkpoint.voted"):
-            self.replay.pause(Status.WAITING)
-        elif last.type == "tool.intent":
+        self.replay.wait_if_asked(last)
+        if last and last.type == "tool.intent":
             error = "The worker stopped before it recorded an outcome."
             self.step.add("tool.error", {"error": error, "cause": "crash"})
-        elif last.type == "tool.error" and last.body["cause"] != "preview":
+        elif last and last.type == "tool.error" and last.body["cause"] != "preview":
             self._after_error(last)
         else:
             self._enter()
@@ -68,62 +61,19 @@ class ToolStep:
     def _enter(self) -> None:
         if self.tool not in self.frame.flow.tools:
             gate.deny_out_of_reach(self.step, {"tool": self.tool.name, "arguments": self.proposed})
-        elif call := self._call():
-            admitted = gate.admit_tool(self.step, call)
-            if admitted.type == "tool.intent":
-                self._run(call)
-
-    def _call(self) -> Call | None:
-        # Once arguments are on record, those count: a default may differ each time, and a
-        # reviewer may have edited them.
-        recorded = (
-            e.body["arguments"] for e in reversed(self.step.events) if "arguments" in e.body
-        )
-        given = next(recorded, None)
+            return
         try:
-            arguments = self.tool.final_arguments(self.proposed if given is None else given)
+            call, guards = Preparation(self.frame, self.step, self.tool).call(self.proposed)
+            admitted = gate.admit_tool(self.step, call, guards)
         except Invalid as error:
-            if given is not None:
-                self.replay.block(
-                    f"The recorded arguments of {self.tool.name} no longer fit: {error}"
-                )
             self._fail(f"Invalid arguments for {self.tool.name}: {error}")
-            return None
-        earlier = self.step.open_intent()
-        if earlier and earlier.body["arguments"] != arguments.stored:
-            self.replay.block(f"The parameters of {self.tool.name} changed between two attempts.")
-        # A first attempt may have changed what a fresh preview would say.
-        previews = Ended((earlier.body["preview"], None)) if earlier else self._previews(arguments)
-        if previews.error:
-            self._preview_failed(previews.error)
-            return None
-        place = [self.step.journal.run_id, self.step.key, arguments.stored]
-        return Call(
-            self.tool.name,
-            self.tool.effect,
-            arguments,
-            sha256(canonical(place)).hexdigest()[:32],
-            self.tool.repeatable,
-            self.tool.editable,
-            self.frame.plan_first,
-            *previews.value,
-        )
-
-    def _previews(self, arguments: Arguments) -> Ended:
-        describe = self.tool.preview
-        if describe is None:
-            return Ended((None, None))
-        approval = self.step.approval()
-        unedited = (
-            approval[0].body["arguments"] if approval and "arguments" in approval[1].body else None
-        )
-
-        def preview(stored: dict[str, Json]) -> Preview:
-            return stored_preview(describe(**self.tool.signature.decode(stored)))
-
-        return attempt(
-            lambda: (preview(arguments.stored), unedited and preview(unedited)), self.tool.timeout
-        )
+        except PreviewFailed as failure:
+            self._preview_failed(failure.error)
+        except GuardFailed as failure:
+            self.replay.block(str(failure))
+        else:
+            if admitted.type == "tool.intent":
+                self._run(admitted)
 
     def _preview_failed(self, error: BaseException) -> None:
         if isinstance(error, NotDone):
@@ -133,30 +83,61 @@ class ToolStep:
         self.step.add("tool.error", {"error": text, "cause": "preview"})
         self._retry_or(lambda: self._fail(text))
 
-    def _run(self, call: Call) -> None:
+    def _run(self, intent: Event) -> None:
         function = self.replay.surroundings.tools.get(self.tool.name, self.tool.function)
+        guarding = Guarding(self.frame, self.step.key, "after", self.tool.name)
         began = time.perf_counter()
-        ended = self._attempt(
-            function,
-            call.arguments.stored,
-            call.key,
-            lambda ended: self.step.journal.keep_late(self._ending(ended, began)),
-        )
-        ending = self._ending(ended, began)
+
+        def keep_late(ended: Ended) -> None:
+            late = self._ending(ended, began)
+            if guarding.guards and "result" in late.body:
+                late.body["result"] = "(Left out, because no guard has seen it.)"
+            self.step.journal.keep_late(late)
+
+        ending = self._ending(self._attempt(function, intent, keep_late), began)
+        if "result" in ending.body:
+            self._record_result(ending, intent, guarding)
+            return
         self.step.journal.add(ending)
         if ending.type == "tool.error" and self.tool.repeatable:
             self._retry_or(lambda: None)
 
+    def _record_result(self, ending: Event, intent: Event, guarding: Guarding) -> None:
+        """Only what the guards let through reaches the flow or the log."""
+        if not guarding.guards:
+            self.step.journal.add(ending)
+            return
+        signature, reads = self.tool.signature, self.tool.effect is Effect.READ
+        stored = ending.body.pop("result")
+        try:
+            arguments = signature.decode(intent.body["arguments"])
+            validate = partial(signature.result.validate, name="result")
+            value, notes, objection = guarding.after(arguments, validate(stored), validate)
+        except (GuardFailed, Invalid) as failure:
+            if reads:  # It can be read again when the run is retried.
+                self.step.add("tool.error", {"error": str(failure), "cause": "crash"})
+                self.replay.block(str(failure))
+            ending.body["error"] = f"its result is withheld. {failure}"
+        else:
+            if objection and reads:
+                gate.withhold(self.step, objection, notes)
+                return
+            # After a write, a denial that the flow could catch would pass for "it did not run".
+            withheld = objection and {"error": f"its result is withheld. {objection.reason}"}
+            ending.body |= {"guards": notes} | (
+                withheld or {"result": signature.result.encode(value)}
+            )
+        self.step.journal.add(ending)
+
     def _attempt(
         self,
         function: Callable[..., Any],
-        arguments: dict[str, Json],
-        key: str,
+        intent: Event,
         late: Callable[[Ended], None] | None = None,
     ) -> Ended:
         def call() -> Any:
-            running_key.set(key)
-            return function(**self.tool.signature.decode(arguments))
+            running_key.set(intent.body["key"])
+            return function(**self.tool.signature.decode(intent.body["arguments"]))
 
         return attempt(call, self.tool.timeout, late)
 
@@ -174,7 +155,7 @@ class ToolStep:
         try:
             body = {"result": self.tool.signature.result.encode(ended.value)}
         except Exception as error:
-            body = {"error": error_text(error)}
+            body = {"error": f"its result cannot be stored: {error_text(error)}"}
         return self.step.event("tool.result", body | took)
 
     def _after_error(self, last: Event) -> None:
@@ -192,7 +173,7 @@ class ToolStep:
         cause: str = error.body["error"]
         if self.tool.reconcile is None:
             return cause
-        ended = self._attempt(self.tool.reconcile, intent.body["arguments"], intent.body["key"])
+        ended = self._attempt(self.tool.reconcile, intent)
         if isinstance(ended.error, NotDone):
             if error.body["cause"] != "exception":
                 return f"{cause} A lookup found no effect, but the call may still be on its way."
@@ -205,7 +186,10 @@ class ToolStep:
             result = self.tool.stored_result(ended.value)
         except ValueError as misfit:
             return f"{cause} The lookup gave no usable answer: {misfit}"
-        self.step.add("tool.reconciled", {"result": result}, verdict="happened")
+        found = self.step.event("tool.reconciled", {"result": result}, verdict="happened")
+        self._record_result(
+            found, intent, Guarding(self.frame, self.step.key, "after", self.tool.name)
+        )
         return None
 
     def _failures(self) -> int:

@@ -81,6 +81,9 @@ class Codec:
             )
         self._has_bytes = bytes in types
 
+    def schema(self) -> dict[str, Any]:
+        return self.adapter.json_schema(by_alias=False)
+
     def dump(self, value: Any) -> Any:
         return self.adapter.dump_python(value, round_trip=True, by_alias=False, warnings=False)
 

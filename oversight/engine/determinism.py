@@ -31,16 +31,22 @@ _UNSTEADY_WHEN_BARE = [
 ]
 
 
-def version_of(function: Callable[..., Any]) -> str:
-    """A short hash of the function's source, which is checked on the way."""
-    function = inspect.unwrap(function)
+def source_version(function: Callable[..., Any]) -> str:
+    return sha256("".join(_source(function)[0]).encode()).hexdigest()[:12]
+
+
+def _source(function: Callable[..., Any]) -> tuple[list[str], int]:
     try:
-        lines, first_line = inspect.getsourcelines(function)
+        return inspect.getsourcelines(function)
     except OSError:
-        return "unknown"  # Typed at a prompt.
-    source = textwrap.indent("".join(lines), " ")
+        return ["pass"], 1  # Typed at a prompt.
+
+
+def require_steady(function: Callable[..., Any]) -> None:
+    function = inspect.unwrap(function)
+    lines, first_line = _source(function)
     # The `if` lets a nested function parse at its own indentation.
-    tree = ast.parse(f"if True:\n{source}")
+    tree = ast.parse("if True:\n" + textwrap.indent("".join(lines), " "))
     names = _names(function, tree)
     for node in ast.walk(tree):
         if isinstance(node, ast.Call) and _unsteady(_resolve(node.func, names), node):
@@ -49,7 +55,6 @@ def version_of(function: Callable[..., Any]) -> str:
                 f"{first_line + node.lineno - 2}, which would give another value on replay. "
                 "Use now(), uuid() or random() from oversight, which are recorded."
             )
-    return sha256(source.encode()).hexdigest()[:12]
 
 
 def _names(function: Callable[..., Any], tree: ast.AST) -> dict[str, Any]:

@@ -8,7 +8,7 @@ from approvals import catalog
 from approvals.gate.journal import Journal, Released
 from approvals.words import Status
 from audit.values import Json
-from oversight.engine.replay import Frame, Replay, Surroundings, error_text, frames
+from oversight.engine.replay import Frame, Replay, Surroundings, error_text
 from oversight.errors import Denied, Expired, Rejected
 from oversight.flows import Flow
 
@@ -26,15 +26,12 @@ def execute(journal: Journal, surroundings: Surroundings) -> None:
 
 def _execute(replay: Replay) -> NoReturn:
     flow, arguments = _prepare(replay)
-    token = frames.set(Frame(replay, flow, None, ""))
     try:
-        result = flow.signature.result.encode(flow.function(**arguments))
+        result = flow.signature.result.encode(flow.play(Frame(replay, flow, None, ""), **arguments))
         status, body = Status.COMPLETED, {"result": result}
     except BaseException as error:
         replay.require_held()
         status, body = _ending(error)
-    finally:
-        frames.reset(token)
     # Whatever the flow made of a pause, the pause stands.
     replay.require_held()
     replay.require_visited()

@@ -1,5 +1,6 @@
 """Where a flow is in its recorded history, and the rules for leaving it."""
 
+import itertools
 import threading
 from collections.abc import Callable, Mapping
 from contextvars import ContextVar
@@ -9,6 +10,7 @@ from hashlib import sha256
 from random import uniform
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from approvals.gate import gate
 from approvals.gate.journal import Journal, Released
 from approvals.gate.steps import Step
 from approvals.words import Status
@@ -22,6 +24,7 @@ from oversight.providers.base import Model
 if TYPE_CHECKING:
     from oversight.flows import Flow
 
+ASIDE = "~"
 MAX_FLOW_DEPTH = 16
 MAX_SWALLOWED = 100
 MAX_BACKOFF = 60.0
@@ -48,7 +51,7 @@ class Replay:
 
     def __init__(self, journal: Journal, surroundings: Surroundings) -> None:
         self.journal, self.surroundings = journal, surroundings
-        self.unvisited = dict.fromkeys(journal.history.steps)
+        self.unvisited = dict.fromkeys(key for key in journal.history.steps if ASIDE not in key)
         self.last_call: Callable[[], dict[str, Any]] | None = None
         self._swallowed = 0
 
@@ -79,16 +82,24 @@ class Replay:
         self.journal.release(status, due=due)
         raise Released
 
+    def wait_if_asked(self, last: Event | None) -> None:
+        if last and last.type in ("checkpoint.opened", "checkpoint.voted"):
+            self.pause(Status.WAITING)
+
     def back_off(self, failures: int, at_least: float | None = None) -> NoReturn:
         """Waits in the database, not in a worker."""
         seconds = min(0.5 * 2 ** (failures - 1), MAX_BACKOFF) * uniform(0.5, 1)
         due = datetime.now(UTC) + timedelta(seconds=max(seconds, at_least or 0))
         self.pause(Status.QUEUED, due)
 
-    def end(self, status: Status, body: dict[str, Json]) -> NoReturn:
+    def end(self, status: Status, body: dict[str, Json], **fields: Any) -> NoReturn:
         root = self.journal.started.entry["flow"]
-        self.journal.release(status, event(f"run.{status}", body, root=root, flow=root))
+        self.journal.release(status, event(f"run.{status}", body, root=root, flow=root, **fields))
         raise Released
+
+    def end_at_ceiling(self, cause: str) -> NoReturn:
+        """A flow that could catch this could also go on for ever."""
+        self.end(Status.DENIED, {"error": cause}, rule="ceiling")
 
     def block(self, cause: str) -> NoReturn:
         self.end(Status.BLOCKED, {"error": cause})
@@ -104,7 +115,7 @@ class Frame:
     """One flow function on the stack. It numbers its own steps."""
 
     def __init__(self, replay: Replay, flow: "Flow[..., Any]", parent: "Frame | None", key: str):
-        self.replay, self.flow = replay, flow
+        self.replay, self.flow, self.key = replay, flow, key
         self.flows: tuple[str, ...] = (*(parent.flows if parent else ()), flow.name)
         self.plan_first: bool = flow.plan_first or bool(parent and parent.plan_first)
         self.model: str | None = flow.model or (parent.model if parent else None)
@@ -116,7 +127,7 @@ class Frame:
     def step(self, what: str, asked: Any = None, tool: str | None = None) -> Step:
         """The next step. It gets the recorded outcome only if `what` and `asked` are the same."""
         self.replay.require_held()
-        match = sha256(canonical([what, plain(asked)])).hexdigest()
+        match = match_of(what, asked)
         self._ordinal += 1
         key = f"{self._prefix}{self._ordinal}"
         step = Step(self.replay.journal, key, self.flows, self.flow.version, match, tool)
@@ -126,7 +137,23 @@ class Frame:
                 f"Step {key} was recorded as {describe(step.events[0])}, "
                 f"but the flow now asks for {what} with other values, or in its place."
             )
+        if not step.events and (cause := gate.too_many_steps(step)):
+            self.replay.require_visited()
+            self.replay.end_at_ceiling(cause)
         return step
+
+    def aside(self, key: str, what: str) -> Step:
+        """A guard's step beside the step `key`, found again by `what`. A replay may skip it."""
+        journal, match = self.replay.journal, match_of(what, None)
+        for place in itertools.count(1):
+            step = Step(journal, f"{key}{ASIDE}{place}", self.flows, self.flow.version, match)
+            if not step.events or step.events[0].body["match"] == match:
+                break
+        return step
+
+
+def match_of(what: str, asked: Any) -> str:
+    return sha256(canonical([what, plain(asked)])).hexdigest()
 
 
 frames: ContextVar[Frame] = ContextVar("frame")
@@ -154,5 +181,7 @@ def raise_if_refused(last: Event) -> None:
         raise refusal(last.body["reason"])
 
 
-def error_text(error: BaseException) -> str:
-    return f"{type(error).__name__}: {error}"[:20_000].removesuffix(": ")
+def error_text(error: BaseException, private: bool = False) -> str:
+    """`private` leaves out the message, which may quote a result that was to be redacted."""
+    message = "" if private and not isinstance(error, TimeoutError) else str(error)
+    return f"{type(error).__name__}: {message}"[:20_000].removesuffix(": ")

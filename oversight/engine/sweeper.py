@@ -1,9 +1,9 @@
 """Does what only the passing of time calls for."""
 
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 
 from approvals.checkpoints.decisions import expire
-from approvals.models import Checkpoint, Run
+from approvals.models import Checkpoint, Run, Tally
 
 BATCH = 500
 
@@ -12,6 +12,11 @@ def expire_overdue() -> None:
     overdue = Checkpoint.objects.filter(closed=None, deadline__lte=datetime.now(UTC))
     for checkpoint_id in overdue.values_list("id", flat=True)[:BATCH]:
         expire(checkpoint_id)
+
+
+def prune_tallies() -> None:
+    """Amounts that no limit can still count are not kept."""
+    Tally.objects.filter(expires__lt=datetime.now(UTC) - timedelta(hours=1)).delete()
 
 
 def work_is_due() -> bool:

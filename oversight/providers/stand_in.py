@@ -2,14 +2,13 @@
 
 from collections.abc import Callable
 
+from approvals.words import STAND_IN
 from audit.values import Json, canonical
 from oversight.providers.base import Question, Reply
 
-PROVIDER = "stand-in"
-
 
 class StandIn:
-    provider = PROVIDER
+    provider = STAND_IN
 
     def __init__(self, name: str, rules: Callable[[], Json]) -> None:
         self.name, self._rules = name, rules

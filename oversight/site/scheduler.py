@@ -6,6 +6,7 @@ from collections.abc import Callable
 
 from django.db import close_old_connections
 
+from approvals.checkpoints.recheck import recheck
 from audit import sealer
 from oversight.engine import sweeper
 from oversight.site.celery import app
@@ -32,6 +33,8 @@ def _wake_ups_waiting() -> bool:
 DUTIES: list[tuple[Callable[[], object], float]] = [
     (wake_workers, 0.25),
     (sweeper.expire_overdue, 0.5),
+    (sweeper.prune_tallies, 600),
+    (recheck, 0.5),
     (sealer.seal, 0.5),
 ]
 

@@ -11,7 +11,7 @@ from audit.files import write_private
 
 
 class Channel(filesystem.Channel):
-    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:
+    def _put(self, queue: str, message: Any, **kwargs: Any) -> None:  # type: ignore[override]
         # kombu writes in place, and a worker that reads half a message exits.
         write_private(
             Path(self.data_folder_out, f"{new_id()}.{queue}.msg"), dumps(message).encode()

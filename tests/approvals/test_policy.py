@@ -4,7 +4,7 @@ import pytest
 
 from approvals import control
 from approvals.policy.parse import parse
-from approvals.policy.verdicts import Policy
+from approvals.policy.verdicts import Policy, Proposal
 from approvals.words import Effect
 from audit import log
 from audit.errors import Invalid
@@ -27,7 +27,7 @@ rules:
 
 
 def judge(text, tool="pay", effect=Effect.IRREVERSIBLE, flows=("support",), **args):
-    return Policy(parse(text, "organisation")).judge(tool, effect, flows, args, {})
+    return Policy([parse(text, "organisation")]).judge(Proposal(tool, effect, flows, args, {}))
 
 
 @pytest.mark.parametrize(

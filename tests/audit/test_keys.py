@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from audit import keys
-from audit.keys import KeyUnusable, keyed_hash
+from audit.key_files import KeyUnusable, keyed_hash
 from audit.models import KeyRecord
 from audit.proof.merkle import EMPTY_ROOT
 from audit.proof.notes import sign_seal

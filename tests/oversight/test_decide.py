@@ -12,7 +12,6 @@ from oversight import decide, flow
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.testing import simulate
-from tests.support.claude import MockClaude
 from tests.support.driving import start, work
 from tests.support.flows import Request, repayment
 from tests.support.ledger import noted
@@ -27,14 +26,6 @@ def reading(message: str) -> Request:
         return None if request.amount <= 80 else "The order's total is 80."
 
     return decide(Request, "Which order and amount?", data=message, check=affordable)
-
-
-@pytest.fixture
-def claude(monkeypatch):
-    with MockClaude() as mock:
-        for name, value in mock.environment.items():
-            monkeypatch.setenv(name, value)
-        yield mock
 
 
 def read(message="Refund 50 on order 7"):

@@ -24,8 +24,8 @@ def reviewer(name, *groups):
 REVIEWER = reviewer("reviewer")
 
 
-def publish(text):
-    return versions.publish(operator, text, "For a test.")
+def publish(text, layer="organisation"):
+    return versions.publish(operator, text, "For a test.", layer)
 
 
 def work(model=""):

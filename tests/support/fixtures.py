@@ -1,8 +1,9 @@
-"""Fixtures for tests of pages: a familiar cast, the site on loopback, and a browser."""
+"""Shared fixtures: a familiar cast, the site and a model on loopback, and a browser."""
 
 import pytest
 
 from tests.support import browser
+from tests.support.claude import MockClaude
 
 CAST = {
     "rita": ("reviewer", []),
@@ -80,3 +81,11 @@ def page(tmp_path, monkeypatch):
     with browser.open_page(tmp_path / "browser") as opened:
         yield opened
     assert not opened.problems
+
+
+@pytest.fixture
+def claude(monkeypatch):
+    with MockClaude() as mock:
+        for name, value in mock.environment.items():
+            monkeypatch.setenv(name, value)
+        yield mock

@@ -4,8 +4,8 @@ from typing import Any
 
 from approvals import catalog
 from approvals.policy.parse import parse
-from approvals.policy.rules import ANY_TOOL
-from approvals.policy.versions import ORGANISATION, publish
+from approvals.policy.rules import ANY_TOOL, ORGANISATION
+from approvals.policy.versions import publish
 from audit import commands
 from audit.access import operator
 from audit.errors import Invalid
@@ -25,7 +25,7 @@ class Command(commands.Command):
             text = file.read_text(encoding="utf-8-sig")
         except (OSError, UnicodeDecodeError) as error:
             raise Invalid(f"Cannot read {file} as UTF-8 text: {error}") from None
-        rules = parse(text, ORGANISATION)
+        rules = parse(text, ORGANISATION).rules
         known = {ANY_TOOL, *(name.casefold() for name in catalog.tools)}
         for rule in rules:
             if rule.tool.casefold() not in known:

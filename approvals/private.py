@@ -1,4 +1,4 @@
-"""A database in memory that only the current context uses, for runs that must leave no trace."""
+"""A throwaway database that only the current context uses, for work that must leave no trace."""
 
 import threading
 from collections.abc import Iterator
@@ -20,9 +20,13 @@ def private_database() -> Iterator[None]:
     with _setting_up:
         if not apps.ready:
             _set_up_django()
-    memory = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
-    wrapper: Any = ConnectionHandler({"default": memory}).create_connection("default")
-    wrapper.connect()
+    scratch = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
+    wrapper: Any = ConnectionHandler({"default": scratch}).create_connection("default")
+    # Without a name, SQLite spills to a file that it deletes, so memory stays bounded.
+    wrapper.connection = wrapper.get_new_connection(
+        wrapper.get_connection_params() | {"database": ""}
+    )
+    wrapper.connection.isolation_level = None
     token = database.private.set(wrapper)
     try:
         _create_tables(wrapper)
@@ -45,7 +49,7 @@ def _create_tables(wrapper: Any) -> None:
     editor.deferred_sql = []
     for label in ("audit.Stream", "audit.Entry", "audit.Body"):
         editor.create_model(apps.get_model(label))
-    for label in ("approvals.Control", "approvals.Run", "approvals.Checkpoint"):
+    for label in ("approvals.Control", "approvals.Run", "approvals.Checkpoint", "approvals.Tally"):
         editor.create_model(apps.get_model(label))
     statements = [*editor.collected_sql, *map(str, editor.deferred_sql)]
     statements.append("INSERT INTO approvals_control VALUES (1, 'initial', '{}')")

@@ -1,0 +1,72 @@
+"""Takes back checkpoints that a tighter policy or dial has made pointless.
+
+The gate would refuse their approvals anyway. This spares reviewers the work, and shows the
+request to those who must now decide it.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+
+from approvals import control
+from approvals.checkpoints import decisions, requests
+from approvals.control import Control
+from approvals.gate import foresight, standing
+from approvals.models import Checkpoint
+from approvals.policy.verdicts import Proposal, Ruling
+from approvals.words import CheckpointStatus, Effect, Kind, Verdict
+from audit import log
+from audit.database import Conflict
+from audit.events import Event
+
+BATCH = 100
+REASON = "The policy or the dial became stricter while this was waiting."
+_checked = ""  # The last revision against which this process has checked them all.
+
+
+def recheck() -> None:
+    global _checked
+    state, after = control.current(), ""
+    pending = Checkpoint.objects.filter(status="pending").exclude(kind=Kind.IN_DOUBT).order_by("id")
+    while state.revision != _checked:
+        batch = list(pending.filter(id__gt=after)[:BATCH])
+        for opened in log.pick((each.stream, each.seq) for each in batch).values():
+            if not opened.erased and _outdated(opened, state):
+                _withdraw(opened.entry["checkpoint"], state)
+        if len(batch) < BATCH:
+            _checked = state.revision
+        else:
+            after = batch[-1].id
+
+
+def _withdraw(checkpoint_id: str, state: Control) -> None:
+    while (seen := decisions.snapshot(checkpoint_id)).status == CheckpointStatus.PENDING:
+        with suppress(Conflict):
+            decisions.withdraw(seen, REASON, state.policy.version)
+
+
+def _outdated(opened: Event, state: Control) -> bool:
+    body = opened.body
+    if "flows" not in body:  # A guard's question about a model call, on which no rule has a say.
+        return False
+    if "tool" not in body:
+        return _stricter(foresight.of_plan(state, body["flows"], body["plan"])[0], opened)
+    call = Proposal.recorded(opened.entry, body)
+    ruling = state.judge(call)
+    if ruling.verdict is Verdict.DENY:
+        return True
+    if "departure" in body:
+        return _stricter(foresight.of_departure(ruling), opened)
+    unplanned = call.effect is not Effect.READ and body["plan_step"] is None
+    return (unplanned and state.demands_plan(call.flows)) or _stricter(ruling, opened)
+
+
+def _stricter(ruling: Ruling, opened: Event) -> bool:
+    if ruling.verdict is not Verdict.ASK:
+        return False
+    sooner = standing.deadline(opened, ruling) != requests.deadline_of(opened)
+    return sooner or not _implies(opened.body["needs"], ruling.needs)
+
+
+def _implies(asked: Mapping[str, int], needed: Mapping[str, int]) -> bool:
+    given = {**asked, "": max(asked.values())}
+    return all(given.get(group, 0) >= quorum for group, quorum in needed.items())

@@ -1,0 +1,195 @@
+"""Works out what the gate says to one step, under one control state. It commits nothing."""
+
+from collections.abc import Callable, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from approvals.checkpoints import requests
+from approvals.control import Control
+from approvals.gate import foresight, standing
+from approvals.gate.bounds import Plan
+from approvals.gate.contract import Refusal
+from approvals.gate.steps import Call, Guarded, Step
+from approvals.gate.tallies import CountedPast, RunPast
+from approvals.policy.verdicts import Ground, Proposal, Ruling
+from approvals.words import STAND_IN, Effect, Kind, Verdict
+from audit.database import Change
+from audit.events import Event, event
+from audit.values import Json
+
+_DOUBT_ASKS = Ground(Verdict.ASK, "in_doubt", "Nobody knows whether this took effect.")
+_NO_PLAN = Ground(Verdict.DENY, "plan_first", "This flow may not write before a plan is approved.")
+_MODELS_RUN = Ruling.of([Ground(Verdict.ALLOW, "default", "")])
+_TOO_LATE = Refusal("expired", "The approval ran out before the call could start.")
+
+Guards = Callable[[], Guarded]
+Shown = dict[str, Json]
+
+
+class Outcome(NamedTuple):
+    event: Event
+    deadline: datetime | None = None  # It may commit only before this,
+    changes: Sequence[Change] = ()  # and only together with these.
+
+
+class Passage:
+    def __init__(self, step: Step, state: Control, now: datetime) -> None:
+        self.step, self.state, self.now = step, state, now
+
+    def hold(self) -> Outcome | None:
+        if not self.state.halts or (scope := self.state.halt_on(self.step.flows)) is None:
+            return None
+        body = {"scope": scope, "reason": self.state.halts[scope]["reason"]}
+        return Outcome(event("run.held", body, root=self.step.flows[0], flow=self.step.flows[-1]))
+
+    def tool(self, call: Call, guards: Guards) -> Outcome:
+        outcome = self._tool(call, guards)
+        # A refusal would tell the flow that nothing happened, which an earlier attempt leaves open.
+        writes = call.effect is not Effect.READ
+        if writes and outcome.event.type != "tool.intent" and (intent := self.step.open_intent()):
+            return self.in_doubt(intent, "An attempt failed, and the call may not be repeated now.")
+        return outcome
+
+    def _tool(self, call: Call, guards: Guards) -> Outcome:
+        ruling, past = self._judge(call)
+        shown = self._shown(call)
+        if ruling.verdict is not Verdict.DENY:
+            guarded = guards()
+            if guarded.rewritten:
+                # Both forms are judged, so that a rewrite cannot slip a call under a rule.
+                proposed, call = call, guarded.rewritten
+                rewritten, past = self._judge(call)
+                ruling = rewritten.with_grounds(ruling.grounds)
+                shown = self._shown(call) | {"proposed": proposed.arguments.stored}
+            ruling = ruling.with_grounds(guarded.grounds)
+            shown |= {"guards": guarded.notes} if guarded.notes else {}
+        if ruling.verdict is Verdict.DENY:
+            return self.deny(ruling, shown, effect=call.effect.value)
+        outcome = self._planned(call, ruling, shown)
+        if outcome.event.type != "tool.intent":
+            return outcome
+        # A scheduled freeze changes no row when it begins, so the commit checks the clock.
+        freeze = self.state.next_freeze(self.step.flows, self.now)
+        deadline = min(filter(None, (outcome.deadline, freeze)), default=None)
+        return Outcome(outcome.event, deadline, past.changes())
+
+    def _judge(self, call: Call) -> tuple[Ruling, RunPast]:
+        facts = call.preview["facts"] if call.preview else {}
+        proposal = Proposal(call.tool, call.effect, self.step.flows, call.arguments.values, facts)
+        journal = self.step.journal
+        counted = any(intent.body["key"] == call.key for intent in self.step.all("tool.intent"))
+        past = (CountedPast if counted else RunPast)(
+            journal.run_id, journal.history.returned, self.now
+        )
+        ruling = self.state.judge(proposal, past, self.now)
+        return ruling.with_grounds(past.repeats(proposal, call.once)), past
+
+    def _shown(self, call: Call) -> Shown:
+        """With `numbers` and `flows`, the event alone is enough to judge the call again."""
+        stored, values = call.arguments
+        numbers = {name: value for name, value in values.items() if value != stored[name]}
+        shown = {"tool": call.tool, "arguments": stored, "preview": call.preview}
+        return shown | {"numbers": numbers, "flows": self.step.flows}
+
+    def _planned(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
+        effect, place, deadline = call.effect.value, None, None
+        if call.effect is not Effect.READ:
+            contract = self.step.journal.history.contract
+            place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
+            if place is None and (call.plan_first or self.state.demands_plan(self.step.flows)):
+                return self.deny(Ruling.of([_NO_PLAN]), shown, effect=effect)
+            if isinstance(place, Refusal):
+                return self._refuse(place, shown, rule="plan", effect=effect)
+            if isinstance(place, dict):
+                shown |= {"plan": contract.amended(), "departure": place, "then": [ruling.verdict]}
+                return self._ask(Kind.PLAN, shown, foresight.of_departure(ruling), effect=effect)
+            shown["plan_step"] = place
+            deadline = None if place is None else contract.clauses[place].deadline
+        body = {**shown, "key": call.key, "repeatable": call.repeatable}
+        return self._approved(call, ruling, shown, "tool.intent", body, deadline)
+
+    def model(self, call: Call, request: Shown, model: str, guards: Guards) -> Outcome:
+        """`call` stands for the request wherever a person or a guard has a say."""
+        provider = model.partition(":")[0]
+        allowed = self.state.policy.bounds(self.step.flows).providers
+        if allowed is not None and provider not in {*allowed, STAND_IN}:
+            reason = f"Policy does not let this flow's data go to {provider}."
+            return self.deny(
+                Ruling.of([Ground(Verdict.DENY, "providers", reason)]), {"model": model}
+            )
+        guarded = guards()
+        call, ruling = guarded.rewritten or call, _MODELS_RUN.with_grounds(guarded.grounds)
+        noted = {"guards": guarded.notes} if guarded.notes else {}
+        if ruling.verdict is Verdict.DENY:
+            return self.deny(ruling, {"model": model, **noted})
+        shown = {"tool": call.tool, "arguments": call.arguments.stored, "preview": call.preview}
+        # Another attempt logs the data again only if a guard has made something else of it.
+        data, earlier = call.arguments.stored["data"], self.step.all("model.intent")
+        sent = [intent.body["data"] for intent in earlier if "data" in intent.body][-1:]
+        body = request | noted | ({} if sent == [data] else {"data": data})
+        outcome = self._approved(call, ruling, shown | noted, "model.intent", body, None)
+        outcome.event.entry["versions"]["model"] = model
+        return outcome
+
+    def _approved(
+        self,
+        call: Call,
+        ruling: Ruling,
+        shown: Shown,
+        type: str,
+        body: Shown,
+        deadline: datetime | None,
+    ) -> Outcome:
+        """The intent, if it needs no approval or has one that stands."""
+        fields: dict[str, Any] = {"effect": call.effect.value}
+        approval = self.step.approval()
+        # Once a person has been asked, a policy that has loosened since does not undo that.
+        if ruling.verdict is Verdict.ASK or approval:
+            if lacking := standing.lacking(self.step, call, ruling):
+                asked = ruling if ruling.verdict is Verdict.ASK else standing.ASK_AGAIN
+                shown = {**shown, **lacking, "editable": call.editable}
+                return self._ask(Kind.ACTION, shown, asked, **fields)
+            assert approval
+            deadline = standing.deadline(approval[0], ruling)
+            fields |= {name: approval[1].entry[name] for name in ("checkpoint", "digest")}
+        if deadline and deadline <= self.now:
+            return self._refuse(_TOO_LATE, shown, **fields)
+        if type == "model.intent" and not approval:
+            return Outcome(self.step.event(type, body, self._versions()))
+        return Outcome(self._ruled(type, body, ruling, **fields), deadline)
+
+    def plan(self, plan: Plan) -> Outcome:
+        ruling, then = foresight.of_plan(self.state, self.step.flows, plan)
+        return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": self.step.flows}, ruling)
+
+    def in_doubt(self, intent: Event, cause: str) -> Outcome:
+        shown = {name: intent.body[name] for name in ("tool", "arguments", "preview", "key")}
+        # Those who had to approve the call say what became of it, and one of them is enough.
+        approved = self.step.journal.history.requests.get(intent.entry.get("checkpoint", ""))
+        groups = requests.deciding_groups(approved.body["needs"]) if approved else []
+        ruling = Ruling.of([_DOUBT_ASKS._replace(reviewers=group) for group in groups or [""]])
+        shown["cause"] = cause
+        return self._ask(Kind.IN_DOUBT, shown, ruling, effect=intent.entry["effect"])
+
+    def deny(self, ruling: Ruling, shown: Shown, **fields: Any) -> Outcome:
+        if approval := self.step.approval():
+            shown = {**shown, "approved_under": approval[0].entry["versions"]["policy"]}
+        body = {**shown, "reason": ruling.reason}
+        return Outcome(self._ruled("step.refused", body, ruling, **fields))
+
+    def _ask(self, kind: Kind, shown: Shown, ruling: Ruling, **fields: Any) -> Outcome:
+        # No deadline can settle what happened.
+        expires = None if kind is Kind.IN_DOUBT else ruling.expires
+        body, named = requests.ask(kind, shown, ruling.needs, expires)
+        return Outcome(self._ruled("checkpoint.opened", body, ruling, **named, **fields))
+
+    def _refuse(self, refusal: Refusal, shown: Shown, **fields: Any) -> Outcome:
+        body, fields["verdict"] = {**shown, "reason": refusal.reason}, refusal.verdict
+        return Outcome(self.step.event("step.refused", body, self._versions(), **fields))
+
+    def _ruled(self, type: str, body: Shown, ruling: Ruling, **fields: Any) -> Event:
+        fields |= {"verdict": ruling.verdict.value, "rule": ruling.rule}
+        return self.step.event(type, {**body, "why": ruling.why}, self._versions(), **fields)
+
+    def _versions(self) -> dict[str, Any]:
+        return {"policy": self.state.policy.version}

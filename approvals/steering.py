@@ -1,0 +1,102 @@
+"""The dial, halts and freezes. Each takes hold in the transaction that logs it."""
+
+from datetime import UTC, datetime
+from typing import Any
+
+from approvals import catalog, control
+from approvals.control import EVERYTHING, Freeze
+from approvals.models import Run
+from approvals.signals import run_ready
+from approvals.words import Dial, Status, new_id
+from audit import log
+from audit.access import Actor, Role
+from audit.errors import Invalid, Stale
+from audit.events import event, timestamp
+
+STREAM = "control"
+MAX_REASON = 2000
+MAX_FREEZES = 200
+
+
+def set_dial(by: Actor, flow: str, dial: Dial, reason: str) -> None:
+    reason = _checked(by, reason)
+    if _flow(flow).plan_first and dial is Dial.POLICY:
+        raise Invalid(f"The code of {flow} demands a plan first, and the dial cannot lift that.")
+    with control.changing() as state:
+        dials = state.setdefault("dials", {})
+        before, dials[flow] = dials.get(flow, Dial.POLICY.value), dial.value
+        _log(by, "dial.set", flow, reason, before=before, after=dial.value)
+
+
+def halt(by: Actor, scope: str, reason: str) -> None:
+    """No intent in the scope commits after this does. Runs are held, and calls in flight finish."""
+    reason = _checked(by, reason)
+    _require_scope(scope)
+    with control.changing() as state:
+        time = timestamp(datetime.now(UTC))
+        state.setdefault("halts", {})[scope] = {"reason": reason, "by": by.id, "time": time}
+        _log(by, "halt.set", scope, reason)
+
+
+def lift_halt(by: Actor, scope: str, reason: str) -> None:
+    reason = _checked(by, reason)
+    with control.changing() as state:
+        if state.get("halts", {}).pop(scope, None) is None:
+            raise Stale("That halt has been lifted already.")
+        # The gate holds again those that another halt still covers.
+        if EVERYTHING not in state["halts"]:
+            Run.objects.filter(status=Status.QUEUED, due=None).update(due=datetime.now(UTC))
+        _log(by, "halt.lifted", scope, reason)
+    run_ready.send(None)
+
+
+def freeze(
+    by: Actor, scope: str, reason: str, start: datetime | None = None, end: datetime | None = None
+) -> str:
+    """Denies writes from `start`, or from now, until `end` or until it is lifted."""
+    reason, now = _checked(by, reason), datetime.now(UTC)
+    _require_scope(scope)
+    start = max(start or now, now)
+    if end and end <= start:
+        raise Invalid("A freeze must end after it starts, and in the future.")
+    period = {"id": new_id(), "start": timestamp(start), "end": end and timestamp(end)}
+    with control.changing() as state:
+        kept = [each for each in state.get("freezes", []) if not Freeze.read(each).over(now)]
+        if len(kept) >= MAX_FREEZES:
+            raise Invalid(f"At most {MAX_FREEZES} freezes can be in force or scheduled.")
+        state["freezes"] = [*kept, {**period, "scope": scope, "reason": reason, "by": by.id}]
+        _log(by, "freeze.set", scope, reason, **period)
+    return str(period["id"])
+
+
+def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
+    reason = _checked(by, reason)
+    with control.changing() as state:
+        found = [each for each in state.get("freezes", []) if each["id"] == freeze_id]
+        if not found:
+            raise Stale("That freeze has been lifted already.")
+        state["freezes"].remove(found[0])
+        _log(by, "freeze.lifted", found[0]["scope"], reason, id=freeze_id)
+
+
+def _checked(by: Actor, reason: str) -> str:
+    by.require(Role.ADMIN)
+    if not reason.strip() or len(reason) > MAX_REASON:
+        raise Invalid(f"Give a reason, of at most {MAX_REASON:,} characters.")
+    return reason.strip()
+
+
+def _flow(name: str) -> catalog.FlowSpec:
+    if name not in catalog.flows:
+        raise Invalid(f"There is no flow {name[:100]!r}.")
+    return catalog.flows[name]
+
+
+def _require_scope(scope: str) -> None:
+    if scope != EVERYTHING:
+        _flow(scope)
+
+
+def _log(by: Actor, type: str, scope: str, reason: str, **more: Any) -> None:
+    flow = None if scope == EVERYTHING else scope
+    log.record(STREAM, event(type, {"scope": scope, "reason": reason, **more}, by.id, flow=flow))

@@ -1,0 +1,211 @@
+"""Runs guards, and turns what they answer into grounds for the gate."""
+
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
+from copy import deepcopy
+from typing import Any, NamedTuple, cast
+
+from approvals import catalog
+from approvals.gate.steps import Call, Guarded, Step
+from approvals.policy.verdicts import Ground, Proposal, Ruling
+from approvals.words import Verdict
+from audit.values import Json
+from oversight.engine.replay import Frame, error_text
+from oversight.engine.threads import Ended, attempt
+from oversight.guards import Guard, GuardAnswer, GuardedCall, Point, Returned
+
+MAX_QUESTIONS = 10
+_MAY = {
+    "before": ("deny", "ask", "rewrite"),
+    "after": ("deny", "redact"),
+    "before_finish": ("deny",),
+}
+
+# In a guard's thread: the answers so far to its decision points. None if it may ask no model.
+_answers: ContextVar[dict[str, Ended] | None] = ContextVar("guard_answers")
+
+
+class GuardFailed(Exception):
+    """A guard crashed, hung or gave no usable answer, so the run is blocked."""
+
+
+class _Unanswered(BaseException):
+    def __init__(self, question: str, ask: Callable[[Frame, Step], Any]) -> None:
+        self.question, self.ask = question, ask
+
+
+def inside_guard() -> bool:
+    return _answers.get(False) is not False
+
+
+def answer_in_guard(question: str, ask: Callable[[Frame, Step], Any]) -> Any:
+    """A guard's thread may be abandoned, so it takes no step itself. It unwinds, the run's own
+    thread asks the model, and the guard starts again with the answer at hand."""
+    answers = _answers.get()
+    if answers is None:
+        raise RuntimeError("A guard that calls decide() must say asks_model=True.")
+    if question not in answers:
+        raise _Unanswered(question, ask)
+    if error := answers[question].error:
+        raise error
+    return deepcopy(answers[question].value)
+
+
+class Checked(NamedTuple):
+    """What the guards made of a result."""
+
+    value: Any
+    notes: list[dict[str, Json]]
+    objection: Ruling | None = None
+
+
+class Guarding:
+    """The guards at one point of one step."""
+
+    def __init__(
+        self, frame: Frame, key: str, point: Point, name: str, models: bool = True
+    ) -> None:
+        self.frame, self.key, self.name = frame, key, name
+        known = cast(Sequence[Guard], catalog.guards.values())
+        watching = (each for each in known if each.watches(point, name, frame.flows))
+        # Code first: what it denies is never shown to a model.
+        self.guards = sorted(
+            (each for each in watching if models or not each.probabilistic),
+            key=lambda each: each.probabilistic,
+        )
+
+    def before(
+        self,
+        call: Call,
+        decode: Callable[[dict[str, Json]], dict[str, Any]],
+        rewritten: Callable[[Call, dict[str, Any]], Call] | None,
+    ) -> Guarded:
+        """Each guard sees the call as proposed, and again as it will run if that differs."""
+        grounds: list[Ground] = []
+        did: dict[Guard, str] = {}
+
+        def consult(guard: Guard, form: Call) -> GuardAnswer | None:
+            answer = self._consult(guard, decode(form.arguments.stored))
+            if answer and answer.did != "rewrite":
+                grounds.append(_ground(guard, answer))
+            did[guard] = answer.did if answer else did.get(guard, "pass")
+            return answer
+
+        def denied() -> bool:
+            return any(ground.verdict is Verdict.DENY for ground in grounds)
+
+        final = call
+        for guard in self.guards:
+            # A guard that asks a model must not send it what an earlier guard has taken out.
+            forms = [final] if final is call or guard.probabilistic else [call, final]
+            answer = None if denied() else [consult(guard, form) for form in forms][-1]
+            if answer and answer.did == "rewrite" and rewritten:
+                final = self._usable(guard, rewritten, final, answer.value)
+        changed = final.arguments != call.arguments
+        for guard in self.guards if changed else ():
+            if not denied():
+                consult(guard, final)
+        notes = tuple(_note(guard, what) for guard, what in did.items())
+        return Guarded(tuple(grounds), notes, final if changed else None)
+
+    def after(
+        self, arguments: dict[str, Any], value: Any, validate: Callable[[Any], Any]
+    ) -> Checked:
+        notes = []
+        for guard in self.guards:
+            answer = self._consult(guard, arguments, value)
+            notes.append(_note(guard, answer.did if answer else "pass"))
+            if answer and answer.did == "deny":
+                return Checked(None, notes, Ruling.of([_ground(guard, answer)]))
+            if answer:
+                value = self._usable(guard, validate, answer.value)
+        return Checked(value, notes)
+
+    def _consult(
+        self, guard: Guard, arguments: dict[str, Any], result: Any = None
+    ) -> GuardAnswer | None:
+        answers: dict[str, Ended] = {}
+
+        def run() -> Any:
+            _answers.set(answers if guard.probabilistic else None)
+            shown = deepcopy((arguments, result))
+            return guard(GuardedCall(self.name, *shown, self.frame.flows, self._earlier))
+
+        while isinstance((ended := attempt(run, guard.timeout)).error, _Unanswered):
+            if len(answers) >= MAX_QUESTIONS:
+                raise _failed(guard, f"It asked a model more than {MAX_QUESTIONS} questions.")
+            answers[ended.error.question] = self._ask_model(ended.error)
+        if ended.error:
+            raise _failed(guard, error_text(ended.error, private=guard.point == "after"))
+        answer, may = ended.value, _MAY[guard.point]
+        if answer is None or (isinstance(answer, GuardAnswer) and answer.did in may):
+            return answer
+        raise _failed(guard, f"It must return None or one of {'(), '.join(may)}().")
+
+    def _ask_model(self, unanswered: _Unanswered) -> Ended:
+        # Retrying a blocked run asks anew, since a failed question may be what blocked it.
+        retries = self.frame.replay.journal.history.retries
+        step = self.frame.aside(self.key, f"{unanswered.question}/{retries}")
+        try:
+            return Ended(unanswered.ask(self.frame, step))
+        except Exception as error:
+            return Ended(error=error)
+
+    def _usable(self, guard: Guard, use: Callable[..., Any], *given: Any) -> Any:
+        try:
+            return use(*given)
+        except ValueError as error:
+            raise _failed(guard, f"Its value does not fit: {error}") from None
+
+    def _earlier(self) -> list[Returned]:
+        returned = self.frame.replay.journal.history.returned.values()
+        intents = sorted((each for tool in returned for each in tool), key=lambda each: each.time)
+        calls = (Proposal.recorded(intent.entry, intent.body) for intent in intents)
+        return [Returned(call.tool, deepcopy(call.args)) for call in calls]
+
+
+def before_finish(frame: Frame, arguments: Callable[[], dict[str, Any]], result: Any) -> str | None:
+    """The objection, if a guard has one. It is recorded, so a replay meets the same."""
+    replay, key = frame.replay, f"{frame.key}.end".lstrip(".")
+    guarding = Guarding(frame, key, "before_finish", frame.flow.name)
+    step = frame.aside(key, "finish")
+    # With steps still to replay, this flow finished before the guard was deployed.
+    if step.last is None and guarding.guards and not replay.unvisited:
+        replay.go_live()
+        try:
+            _, notes, objection = guarding.after(arguments(), result, lambda value: value)
+        except GuardFailed as failure:
+            replay.block(str(failure))
+        step = frame.aside(key, "finish")  # Questions to a model have taken the first places.
+        if objection:
+            body = {"guards": notes, "reason": objection.reason, "why": objection.why}
+            step.add("guard.ruled", body, verdict="deny", rule=objection.rule)
+        else:
+            step.add("guard.ruled", {"guards": notes}, verdict="allow")
+    return step.last.body["reason"] if step.last and step.last.verdict == "deny" else None
+
+
+def _ground(guard: Guard, answer: GuardAnswer) -> Ground:
+    rule = f"guard:{guard.name}"
+    return Ground(
+        Verdict(answer.did),
+        rule,
+        answer.reason,
+        reviewers=answer.reviewers,
+        quorum=answer.quorum,
+        mark=rule,
+        probabilistic=guard.probabilistic,
+    )
+
+
+def _note(guard: Guard, did: str) -> dict[str, Json]:
+    return {
+        "name": guard.name,
+        "version": guard.version,
+        "probabilistic": guard.probabilistic,
+        "did": did,
+    }
+
+
+def _failed(guard: Guard, cause: str) -> GuardFailed:
+    return GuardFailed(f"The guard {guard.name} failed. {cause}")
