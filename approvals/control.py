@@ -66,9 +66,11 @@ class Control:
 
     def judge(self, call: Proposal, past: Past = NO_PAST, now: datetime | None = None) -> Ruling:
         """By policy and dials, and by freezes too if `now` is given."""
-        ruling = self.policy.judge(call, past)
+        return self.policy.judge(call, past).with_grounds(self.steered(call, now))
+
+    def steered(self, call: Proposal, now: datetime | None = None) -> list[Ground]:
         if call.effect is Effect.READ or not (self.dials or self.freezes):
-            return ruling
+            return []
         dials = (self.dials.get(flow) for flow in call.flows)
         grounds = [_DIAL_GROUNDS[dial] for dial in dials if dial in _DIAL_GROUNDS]
         grounds += [
@@ -76,7 +78,7 @@ class Control:
             for freeze in self._freezes_on(call.flows)
             if now and freeze.holds(now)
         ]
-        return ruling.with_grounds(grounds)
+        return grounds
 
     def demands_plan(self, flows: Sequence[str]) -> bool:
         return any(self.dials.get(flow) is Dial.PLAN_FIRST for flow in flows)

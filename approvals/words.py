@@ -64,7 +64,12 @@ class CheckpointStatus(StrEnum):
 
 def new_id() -> str:
     """Sorts by time of creation, and cannot be guessed."""
-    return f"{time.time_ns() // 1000:014x}{secrets.token_hex(9)}"
+    return id_prefix(time.time()) + secrets.token_hex(9)
+
+
+def id_prefix(seconds: float) -> str:
+    """How every id that was made at this time begins."""
+    return f"{min(max(round(seconds * 10**6), 0), 16**14 - 1):014x}"
 
 
 def stream_of(run_id: str) -> str:

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable, Mapping
 from decimal import Decimal
 from enum import Enum
-from typing import Any
+from typing import Any, NamedTuple
 
 import orjson
 from pydantic import BaseModel
@@ -18,7 +18,6 @@ MAX_DEPTH = 64
 BYTES = "$bytes"
 
 Json = Any
-Leaf = Callable[[Any], Json]
 
 
 def canonical(value: Json) -> bytes:
@@ -38,7 +37,21 @@ def stored_leaf(value: Any) -> Json:
     return to_jsonable_python(value, fallback=lambda unknown: stored_leaf(repr(unknown)))
 
 
-def plain(value: Any, leaf: Leaf = stored_leaf, room: int = MAX_DEPTH) -> Json:
+def dumped(model: BaseModel) -> Any:
+    return model.model_dump(round_trip=True, by_alias=False, warnings=False)
+
+
+class Form(NamedTuple):
+    """How `plain` treats what JSON has no form for."""
+
+    leaf: Callable[[Any], Json] = stored_leaf
+    model: Callable[[BaseModel], Any] = dumped
+
+
+STORED = Form()
+
+
+def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
     """A copy of the value that JSON and both databases accept, with sets sorted."""
     kind = type(value)
     if value is None or kind is bool or (kind is str and value.isascii()):
@@ -46,23 +59,23 @@ def plain(value: Any, leaf: Leaf = stored_leaf, room: int = MAX_DEPTH) -> Json:
     if room < 0:
         raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")
     if kind is dict or isinstance(value, Mapping):
-        return {_key(key): plain(item, leaf, room - 1) for key, item in value.items()}
+        return {_key(key): plain(item, form, room - 1) for key, item in value.items()}
     if isinstance(value, list | tuple):
-        return [plain(item, leaf, room - 1) for item in value]
+        return [plain(item, form, room - 1) for item in value]
     if isinstance(value, set | frozenset):
-        return sorted((plain(item, leaf, room - 1) for item in value), key=canonical)
-    return _plain_object(value, leaf, room)
+        return sorted((plain(item, form, room - 1) for item in value), key=canonical)
+    return _plain_object(value, form, room)
 
 
-def _plain_object(value: Any, leaf: Leaf, room: int) -> Json:
+def _plain_object(value: Any, form: Form, room: int) -> Json:
     if isinstance(value, Enum):
-        return plain(value.value, leaf, room)
+        return plain(value.value, form, room)
     if isinstance(value, BaseModel):
-        return plain(value.model_dump(round_trip=True, by_alias=False, warnings=False), leaf, room)
+        return plain(form.model(value), form, room)
     if dataclasses.is_dataclass(value) and not isinstance(value, type):
         fields = {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
-        return plain(fields, leaf, room)
-    return leaf(value)
+        return plain(fields, form, room)
+    return form.leaf(value)
 
 
 def _key(key: Any) -> str:

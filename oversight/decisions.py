@@ -58,4 +58,4 @@ def decide(
         )
     frame = current("decide()")
     # The instruction is left out, so that rewording it strands no run.
-    return DecisionPoint(frame, frame.step(what, asked.stored), asked).outcome()
+    return DecisionPoint(frame, frame.step(what, data), asked).outcome()

@@ -54,8 +54,12 @@ class Flow(Generic[P, R]):
     def entry(self) -> bool:
         return not self._nested if self._entry is None else self._entry
 
-    def reachable_tools(self) -> set[Tool[..., Any]]:
-        return {*self.tools}.union(*(nested.reachable_tools() for nested in self.flows))
+    def routes(self) -> dict[Tool[..., Any], list[str]]:
+        """Each tool that it can reach, with the nested flows on the way there."""
+        nested = {
+            tool: [inner.name, *via] for inner in self.flows for tool, via in inner.routes().items()
+        }
+        return nested | {tool: [] for tool in self.tools}
 
     def stored_input(self, given: Mapping[str, Any]) -> dict[str, Json]:
         return self.signature.final(given).stored
@@ -70,16 +74,18 @@ class Flow(Generic[P, R]):
             else:
                 gate.deny_out_of_reach(step, {"flow": self.name})
         raise_if_refused(step.events[0])
-        return self.play(Frame(parent.replay, self, parent, step.key), *args, **kwargs)
+        arguments = self.signature.complete(self.signature.bind(args, kwargs))
+        return self.play(Frame(parent.replay, self, parent, step.key), arguments)
 
-    def play(self, frame: Frame, /, *args: P.args, **kwargs: P.kwargs) -> R:
+    def play(self, frame: Frame, arguments: dict[str, Any]) -> R:
+        function: Callable[..., R] = self.function
         token = frames.set(frame)
         try:
-            result = self.function(*args, **kwargs)
+            result = function(**arguments)
         finally:
             frames.reset(token)
         frame.replay.require_held()
-        objection = before_finish(frame, lambda: self.signature.bind(args, kwargs), result)
+        objection = before_finish(frame, arguments, result)
         if objection is not None:
             raise Denied(objection)
         return result

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from oversight.tools import Tool
 
 MAX_STEPS = 1000
+_NUMBER = Codec(Decimal, "A limit")
 
 
 @dataclass(frozen=True)
@@ -59,12 +60,18 @@ def planned_step(tool: "Tool[..., Any]", given: Mapping[str, Any], times: int) -
     except Invalid as error:
         raise DefinitionError(f"The plan's step for {tool.name} is not valid. {error}") from None
     stored = PlanStep(tool=tool.name, effect=tool.effect.value, times=times, arguments=bounds)
-    return PlannedStep(tool, arguments, times, stored)
+    return PlannedStep(tool, dict(given), times, stored)
 
 
 def _bound(codec: Codec, name: str, given: Any) -> Bound:
     within = given if isinstance(given, Within) else Within("exactly", (given,))
-    forms = [codec.final(value, name) for value in within.values]
+    try:
+        forms = [codec.final(value, name) for value in within.values]
+    except Invalid:
+        # A limit need not be a valid argument: the order's total may exceed what the tool takes.
+        if within.limit != "at_most" or codec.schema().get("type") == "string":
+            raise
+        forms = [_NUMBER.final(within.values[0], name)]
     values = [value for _, value in forms]
     if within.limit == "at_most" and not (is_number(values[0]) and values[0] >= 0):
         raise Invalid(f"{name}: at_most() needs a numeric argument and a limit of 0 or more")
@@ -81,12 +88,14 @@ def approve_plan(
         raise DefinitionError("A plan is a list of tool.step(...).")
     if len(steps) > MAX_STEPS:
         raise DefinitionError(f"A plan may have at most {MAX_STEPS:,} steps.")
-    if strangers := {step.tool for step in steps} - frame.flow.reachable_tools():
+    routes = frame.flow.routes()
+    if strangers := {step.tool for step in steps} - routes.keys():
         name = min(tool.name for tool in strangers)
         raise DefinitionError(f"The plan names {name}, which {frame.flow.name} cannot reach.")
-    plan = Plan(title=str(title), ordered=ordered, steps=limited([step.stored for step in steps]))
-    # The title is left out, so that rewording it strands no run.
-    step = frame.step("a plan", [ordered, plan["steps"]])
+    stored = limited([each.stored | {"via": routes[each.tool]} for each in steps])
+    plan = Plan(title=str(title), ordered=ordered, steps=stored)
+    # Without the title or any default, so that changing those strands no run.
+    step = frame.step("a plan", [ordered, [[s.tool.name, s.times, s.arguments] for s in steps]])
     while (last := step.last) is None or last.verdict != "approve":
         if last:
             raise_if_refused(last)

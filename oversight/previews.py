@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from audit.values import Json, plain
-from oversight.engine.codecs import comparable, limited
+from oversight.engine.codecs import as_facts, limited
 
 
 @dataclass(frozen=True)
@@ -37,7 +37,7 @@ def stored_preview(preview: Preview | str) -> dict[str, Json]:
         "summary": str(preview.summary),
         "rows": list(preview.rows),
         "warnings": [str(warning) for warning in preview.warnings],
-        "facts": comparable(dict(preview.facts)),
+        "facts": as_facts(dict(preview.facts)),
         "button": str(preview.button),
     }
     return dict(limited(plain(stored)))

@@ -138,6 +138,8 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     settles = True
     if decision.verdict == "happened":
         body["result"] = _tool(seen).stored_result(decision.result)
+    elif decision.verdict == "not_happened":
+        _require_no_late_result(seen)
     elif decision.verdict == "approve":
         if decision.arguments and (edits := edit(_tool(seen), seen.opened, decision.arguments)):
             body |= {**edits, "shown": decision.digest}
@@ -149,6 +151,14 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     type = "checkpoint.decided" if settles else "checkpoint.voted"
     # Only the vote that settles it carries the verdict, which is what the gate looks for.
     return requests.about(seen.opened, type, body, actor.id, **(fields if settles else {}))
+
+
+def _require_no_late_result(seen: Snapshot) -> None:
+    own = [
+        e for e in log.read(seen.head.stream) if e.entry.get("step") == seen.opened.entry["step"]
+    ]
+    if any(event.type == "step.late" and event.body["type"] == "tool.result" for event in own):
+        raise Stale("The tool has returned since, so it did happen. Its result is in the timeline.")
 
 
 def _votes(actor: Actor, seen: Snapshot, earlier: list[Event]) -> list[dict[str, Json]]:

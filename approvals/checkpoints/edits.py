@@ -34,6 +34,15 @@ def _raised(before: Json, after: Json) -> bool:
     if isinstance(after, list):
         padded = (before if isinstance(before, list) else []) + [None] * len(after)
         return any(map(_raised, padded, after))
+    before, after = _as_number(before), _as_number(after)
     if is_number(before):
         return not (is_number(after) and after <= before and abs(after) <= abs(before))
     return is_number(after)
+
+
+def _as_number(value: Json) -> Json:
+    """Some tools take their amounts as text."""
+    try:
+        return float(value) if isinstance(value, str) else value
+    except ValueError:
+        return value

@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from typing import Literal, TypedDict
+from typing import Literal, NotRequired, TypedDict
 
 from approvals.catalog import Arguments
 from audit.values import Json, canonical
@@ -21,6 +21,8 @@ class PlanStep(TypedDict):
     effect: str
     times: int
     arguments: dict[str, Bound]
+    via: NotRequired[list[str]]  # The nested flows that lead to the tool.
+    replaced: NotRequired[bool]  # By a departure that was approved.
 
 
 class Plan(TypedDict):
@@ -60,14 +62,16 @@ def fits(step: PlanStep, tool: str, values: dict[str, Json]) -> bool:
     return step["tool"] == tool and not beyond(step, values)
 
 
-def corners(step: PlanStep, most: int = 64) -> Iterator[dict[str, Json]]:
-    """Calls at the edges of a step, to find the rules that it may meet.
+def corners(step: PlanStep, thresholds: set[float], most: int = 256) -> Iterator[dict[str, Json]]:
+    """Calls at the edges of a step and around the thresholds, to find the rules that it may meet.
 
     An argument that could be anything is left out, so a rule that reads it counts as a match.
     So are all arguments with a choice, if there are too many combinations to try.
     """
     choices = {
-        name: [*bound["values"], 0] if bound["limit"] == "at_most" else bound["values"]
+        name: _probes(bound["values"][0], thresholds)
+        if bound["limit"] == "at_most"
+        else bound["values"]
         for name, bound in step["arguments"].items()
         if bound["limit"] != "anything"
     }
@@ -76,3 +80,9 @@ def corners(step: PlanStep, most: int = 64) -> Iterator[dict[str, Json]]:
         yield {name: values[0] for name, values in choices.items() if len(values) == 1}
     else:
         yield from (dict(zip(choices, values, strict=True)) for values in combinations)
+
+
+def _probes(limit: float, thresholds: set[float]) -> list[float]:
+    edges = sorted({0, limit, *(each for each in thresholds if each < limit)})
+    between = [(low + high) / 2 for low, high in itertools.pairwise(edges)]
+    return [type(limit)(each) for each in (*reversed(edges), *between)]

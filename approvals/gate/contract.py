@@ -33,24 +33,29 @@ class Clause:
     step: PlanStep
     deadline: datetime
     added: bool = False  # Approved as a departure, so it stands outside the order.
-    replaced: bool = False
+    replaced_by: "Clause | None" = None
     used: set[str] = field(default_factory=set)
-    done: bool = False
+    settled: set[str] = field(default_factory=set)  # Those that succeeded or were rejected.
     rejections: list[tuple[dict[str, Json], str]] = field(default_factory=list)
 
     @property
     def open(self) -> bool:
-        return not self.replaced and len(self.used) < self.step["times"]
+        return not self.replaced_by and len(self.used) < self.step["times"]
 
     @property
     def passed(self) -> bool:
-        """A step that failed or was denied still holds back the ones after it."""
-        skippable = self.added or self.replaced or self.step["effect"] == Effect.READ
-        return self.done or bool(self.rejections) or skippable
+        """A call that failed or was denied still holds back the steps after it."""
+        if self.replaced_by:
+            return self.replaced_by.passed
+        return self.step["effect"] == Effect.READ or (bool(self.used) and self.used == self.settled)
+
+    @property
+    def width(self) -> int:
+        return sum(bound["limit"] != "exactly" for bound in self.step["arguments"].values())
 
     def rejected(self, arguments: Arguments) -> str | None:
         reasons = (
-            why for seen, why in self.rejections if not self.open or seen == arguments.stored
+            why for seen, why in self.rejections if not self.open or seen == arguments.values
         )
         return next(reasons, None)
 
@@ -61,10 +66,12 @@ class Contract:
         self.clauses: list[Clause] = []
         self._refused: list[tuple[PlanStep, Refusal]] = []
         self._drawn_on: dict[str, Clause] = {}
+        self.asked_under: dict[str, int] = {}  # The plan's step that a call fitted before an edit.
 
     def amended(self) -> Plan:
         assert self.plan
-        return {**self.plan, "steps": [clause.step for clause in self.clauses]}
+        steps = [clause.step | {"replaced": bool(clause.replaced_by)} for clause in self.clauses]
+        return {**self.plan, "steps": steps}
 
     def close_plan(self, opened: Event, closing: Event) -> None:
         plan, departure = opened.body["plan"], opened.body.get("departure")
@@ -74,9 +81,9 @@ class Contract:
             refusal = Refusal(closing.verdict or "", closing.body["reason"])
             self._refused += [(step, refusal) for step in steps]
         elif departure:
-            if departure["replaces"]:
-                self.clauses[departure["nearest"]].replaced = True
             self.clauses.append(Clause(steps[0], deadline, added=True))
+            if departure["replaces"]:
+                self.clauses[departure["nearest"]].replaced_by = self.clauses[-1]
         else:
             self.plan, self.clauses = plan, [Clause(step, deadline) for step in steps]
             self._refused, self._drawn_on = [], {}
@@ -88,7 +95,7 @@ class Contract:
 
     def finish(self, key: str) -> None:
         if key in self._drawn_on:
-            self._drawn_on[key].done = True
+            self._drawn_on[key].settled.add(key)
 
     def place(
         self, key: str, tool: str, effect: Effect, arguments: Arguments
@@ -100,10 +107,13 @@ class Contract:
         if self.plan is None:
             return None
         fitting = [n for n, c in enumerate(self.clauses) if fits(c.step, tool, arguments.values)]
-        # A retry keeps its place, and a departure's own step goes before a wider one.
-        for n in sorted(
-            fitting, key=lambda n: (key not in self.clauses[n].used, not self.clauses[n].added)
-        ):
+
+        def preference(n: int) -> tuple[bool, bool, int]:
+            # A retry keeps its place. Otherwise the narrowest step, so that a wider one stays free.
+            clause, ordered = self.clauses[n], bool(self.plan and self.plan["ordered"])
+            return key not in clause.used, not clause.added, 0 if ordered else clause.width
+
+        for n in sorted(fitting, key=preference):
             clause = self.clauses[n]
             free = clause.open and clause.rejected(arguments) is None and self._in_turn(n)
             if free or key in clause.used:
@@ -111,7 +121,7 @@ class Contract:
         for n in fitting:
             if (reason := self.clauses[n].rejected(arguments)) is not None:
                 return Refusal("reject", reason)
-        return self._departure(exact_step(tool, effect, arguments), arguments, fitting)
+        return self._departure(key, exact_step(tool, effect, arguments), arguments, fitting)
 
     def _in_turn(self, place: int) -> bool:
         if self.clauses[place].added or not (self.plan and self.plan["ordered"]):
@@ -119,8 +129,12 @@ class Contract:
         overtaken = any(later.used and not later.added for later in self.clauses[place + 1 :])
         return not overtaken and all(earlier.passed for earlier in self.clauses[:place])
 
-    def _departure(self, step: PlanStep, arguments: Arguments, fitting: list[int]) -> Departure:
+    def _departure(
+        self, key: str, step: PlanStep, arguments: Arguments, fitting: list[int]
+    ) -> Departure:
         alike = [n for n, clause in enumerate(self.clauses) if clause.step["tool"] == step["tool"]]
+        if key in self.asked_under:
+            alike = [self.asked_under[key]]
         if not alike:
             return Departure(cause="tool", step=step, nearest=None, beyond=[], replaces=False)
         excess = {n: beyond(self.clauses[n].step, arguments.values) for n in alike}

@@ -4,23 +4,47 @@ An outcome is worked out from the control state that this process remembers, and
 that state and the tallies that it read are unchanged. Otherwise it is worked out again.
 """
 
+import logging
 import time
 from collections.abc import Callable
-from datetime import UTC, datetime
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from random import uniform
+from typing import Concatenate, ParamSpec, TypeVar
+
+from django.db import Error
 
 from approvals import control, sql
 from approvals.gate.bounds import Plan
+from approvals.gate.journal import Released
 from approvals.gate.passage import Guards, Outcome, Passage, Shown
 from approvals.gate.steps import Call, Step
 from approvals.policy.verdicts import Bounds, Ground, Ruling
-from approvals.words import Verdict
+from approvals.words import Status, Verdict
 from audit.database import Change, Conflict
 from audit.events import Event
+from audit.key_files import KeyUnusable
+
+logger = logging.getLogger(__name__)
+P = ParamSpec("P")
+R = TypeVar("R")
 
 _OUT_OF_REACH = Ground(Verdict.DENY, "reach", "The flow does not list this in tools= or flows=.")
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
+
+
+def _or_later(function: Callable[Concatenate[Step, P], R]) -> Callable[Concatenate[Step, P], R]:
+    """Our own trouble is not the flow's: it must neither catch it nor fail of it."""
+
+    def guarded(step: Step, /, *args: P.args, **kwargs: P.kwargs) -> R:
+        try:
+            return function(step, *args, **kwargs)
+        except (Error, KeyUnusable):
+            logger.exception("Run %s: the gate cannot judge, and will again", step.journal.run_id)
+            step.journal.release(Status.QUEUED, due=datetime.now(UTC) + timedelta(seconds=5))
+            raise Released from None
+
+    return guarded
 
 
 def admit_tool(step: Step, call: Call, guards: Guards) -> Event:
@@ -42,7 +66,8 @@ def raise_doubt(step: Step, intent: Event, cause: str) -> Event:
 
 
 def deny_out_of_reach(step: Step, shown: Shown) -> Event:
-    return _pass(step, lambda passage: passage.deny(Ruling.of([_OUT_OF_REACH]), shown))
+    ruling = Ruling.of([_OUT_OF_REACH])
+    return _pass(step, lambda passage: passage.unless_in_doubt(passage.deny(ruling, shown)))
 
 
 def withhold(step: Step, objection: Ruling, notes: list[Shown]) -> Event:
@@ -50,6 +75,7 @@ def withhold(step: Step, objection: Ruling, notes: list[Shown]) -> Event:
     return _pass(step, lambda passage: passage.deny(objection, {"guards": notes, "withheld": True}))
 
 
+@_or_later
 def too_many_steps(step: Step) -> str | None:
     """Why the run may not take this new step, if it has reached its ceiling."""
     steps = len(step.journal.history.steps)
@@ -59,6 +85,7 @@ def too_many_steps(step: Step) -> str | None:
     return bounds and f"The run has reached its ceiling of {bounds.max_steps:,} steps."
 
 
+@_or_later
 def too_much_spent(step: Step) -> str | None:
     spent = Decimal(step.journal.history.spend) / 10**6
     bounds = _bounds_if(step, lambda bounds: spent >= bounds.max_spend)
@@ -73,6 +100,7 @@ def _bounds_if(step: Step, reached: Callable[[Bounds], bool]) -> Bounds | None:
     return bounds
 
 
+@_or_later
 def _pass(step: Step, way: Callable[[Passage], Outcome]) -> Event:
     state, passed, contended = control.remembered(), _EARLIEST, 0
     while True:

@@ -45,6 +45,8 @@ class History:
     def _follow_step(self, key: str, event: Event) -> None:
         if event.type == "checkpoint.opened":
             self.requests[event.entry["checkpoint"]] = event
+            if event.body.get("plan_step") is not None:
+                self.contract.asked_under[key] = event.body["plan_step"]
         elif event.type == "tool.intent" and event.body.get("plan_step") is not None:
             self.contract.draw(key, event.body["plan_step"])
         elif event.type == "tool.result" or event.verdict == "happened":
@@ -57,4 +59,6 @@ class History:
                 self.contract.close_plan(opened, event)
             elif event.verdict == "reject" and opened.body.get("plan_step") is not None:
                 clause = self.contract.draw(key, opened.body["plan_step"])
-                clause.rejections.append((opened.body["arguments"], event.body["reason"]))
+                values = opened.body["arguments"] | opened.body["numbers"]
+                clause.rejections.append((values, event.body["reason"]))
+                self.contract.finish(key)

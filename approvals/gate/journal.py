@@ -39,6 +39,7 @@ class Journal:
         self.released = False
         self.on_release: Callable[[Journal], None] = lambda journal: None
         self._lease = lease
+        self._simulated = database.private.get() is not None
         self._renewed = datetime.now(UTC)
         self._head = log.head_after(events[-1])
         self._uncommitted: list[Event] = []
@@ -87,6 +88,8 @@ class Journal:
 
     def keep_late(self, late: Event) -> None:
         """Logs what a call did after the run had moved on without it."""
+        if self._simulated:  # The caller's thread would write to the real log.
+            return
         evidence = Event(late.entry | {"type": "step.late"}, {"type": late.type, **late.body})
         while True:
             head = log.head_of(self._head.stream)

@@ -43,10 +43,12 @@ class Passage:
         return Outcome(event("run.held", body, root=self.step.flows[0], flow=self.step.flows[-1]))
 
     def tool(self, call: Call, guards: Guards) -> Outcome:
-        outcome = self._tool(call, guards)
-        # A refusal would tell the flow that nothing happened, which an earlier attempt leaves open.
-        writes = call.effect is not Effect.READ
-        if writes and outcome.event.type != "tool.intent" and (intent := self.step.open_intent()):
+        return self.unless_in_doubt(self._tool(call, guards))
+
+    def unless_in_doubt(self, outcome: Outcome) -> Outcome:
+        """A refusal says that nothing happened, which an earlier attempt may leave open."""
+        intent = outcome.event.type != "tool.intent" and self.step.open_intent()
+        if intent and intent.entry["effect"] != Effect.READ:
             return self.in_doubt(intent, "An attempt failed, and the call may not be repeated now.")
         return outcome
 

@@ -138,7 +138,7 @@ class Bounds(NamedTuple):
     max_spend: Decimal
 
 
-_DEFAULTS = {
+DEFAULTS = {
     Effect.READ: Ground(Verdict.ALLOW, DEFAULT, "Reads run unless a rule says otherwise."),
     Effect.REVERSIBLE: Ground(
         Verdict.ALLOW, DEFAULT, "Reversible tools run unless a rule says otherwise."
@@ -167,12 +167,16 @@ class Policy:
         named = (*self._by_tool.get(tool.casefold(), ()), *self._by_tool.get(ANY_TOOL, ()))
         return [rule for rule in named if rule.flow is None or rule.flow in flows]
 
-    def judge(self, call: Proposal, past: Past = NO_PAST) -> Ruling:
+    def grounds(self, call: Proposal, past: Past = NO_PAST) -> list[Ground]:
+        """Every rule that matches, or else the default."""
         context = {"args": call.args, "facts": call.facts, "tool": call.tool}
         context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
         rules = self.rules_for(call.tool, call.flows)
         grounds = [ground for rule in rules if (ground := _match(rule, call, context, past))]
-        return Ruling.of(grounds or [_DEFAULTS[call.effect]])
+        return grounds or [DEFAULTS[call.effect]]
+
+    def judge(self, call: Proposal, past: Past = NO_PAST) -> Ruling:
+        return Ruling.of(self.grounds(call, past))
 
     def bounds(self, flows: tuple[str, ...]) -> Bounds:
         if flows not in self._bounds:

@@ -1,22 +1,26 @@
 """The type that a decision point asks for, as a schema and as a parser of replies."""
 
+import re
 from functools import lru_cache
 from typing import Any
 
 import pydantic
 from pydantic import ValidationError, create_model
 
-from audit.errors import explain
+from audit.errors import Invalid, explain
 from audit.values import Json
 from oversight.engine.codecs import Codec
 from oversight.errors import DefinitionError
 
 WRAPPER = "AnswerAsObject"
+_ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # Of a validator; it differs in every process.
 
 
 class AnswerType:
     def __init__(self, output: Any) -> None:
-        self.name: str = output.__name__ if isinstance(output, type) else repr(output)
+        self.name: str = (
+            output.__name__ if isinstance(output, type) else _ADDRESS.sub("", repr(output))
+        )
         self.codec = Codec(output, f"The answer {self.name}")
         try:
             # Structured output must be an object, so anything else travels as {"value": …}.
@@ -37,7 +41,12 @@ class AnswerType:
             parsed = self._wire.validate_json(text, by_name=True)
         except ValidationError as error:
             raise ValueError(explain(error)) from None
-        return self.codec.encode(parsed.value if self._wrapped else parsed)
+        try:
+            return self.codec.encode_result(
+                parsed.value if self._wrapped else parsed, validated=True
+            )
+        except Invalid as error:
+            raise TypeError(str(error)) from None  # Not something that the model can mend.
 
 
 @lru_cache(maxsize=1000)

@@ -1,5 +1,6 @@
 """A tool's step: through the gate, into the tool, and out of whatever went wrong."""
 
+import inspect
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -66,6 +67,8 @@ class ToolStep:
             call, guards = Preparation(self.frame, self.step, self.tool).call(self.proposed)
             admitted = gate.admit_tool(self.step, call, guards)
         except Invalid as error:
+            if self.step.open_intent():
+                self.replay.block(str(error))
             self._fail(f"Invalid arguments for {self.tool.name}: {error}")
         except PreviewFailed as failure:
             self._preview_failed(failure.error)
@@ -137,23 +140,30 @@ class ToolStep:
     ) -> Ended:
         def call() -> Any:
             running_key.set(intent.body["key"])
-            return function(**self.tool.signature.decode(intent.body["arguments"]))
+            result = function(**self.tool.signature.decode(intent.body["arguments"]))
+            if inspect.iscoroutine(result):  # An `async def` that a decorator hid.
+                result.close()
+                raise NotDone(f"{self.tool.name} must be a plain function, not async.")
+            return result
 
         return attempt(call, self.tool.timeout, late)
 
     def _ending(self, ended: Ended, began: float) -> Event:
         took = {"ms": round((time.perf_counter() - began) * 1000)}
         if isinstance(ended.error, NotDone):
-            return self.step.event(
-                "tool.failed", {"error": str(ended.error), "not_done": True} | took
-            )
+            body = {"error": str(ended.error)} | took
+            attempts = sum(event.type == "tool.intent" for event in self.step.since_settled())
+            # It speaks for this attempt, and not for an earlier one whose outcome is unknown.
+            if attempts > 1 and self.tool.effect is not Effect.READ:
+                return self.step.event("tool.error", body | {"cause": "not_done"})
+            return self.step.event("tool.failed", body | {"not_done": True})
         if ended.error:
             cause = "timeout" if isinstance(ended.error, Abandoned) else "exception"
             return self.step.event(
                 "tool.error", {"error": error_text(ended.error), "cause": cause} | took
             )
         try:
-            body = {"result": self.tool.signature.result.encode(ended.value)}
+            body = {"result": self.tool.signature.result.encode_result(ended.value)}
         except Exception as error:
             body = {"error": f"its result cannot be stored: {error_text(error)}"}
         return self.step.event("tool.result", body | took)
@@ -175,7 +185,7 @@ class ToolStep:
             return cause
         ended = self._attempt(self.tool.reconcile, intent)
         if isinstance(ended.error, NotDone):
-            if error.body["cause"] != "exception":
+            if any(e.body.get("cause") in ("timeout", "crash") for e in self.step.since_settled()):
                 return f"{cause} A lookup found no effect, but the call may still be on its way."
             self.step.add("tool.reconciled", {"reason": str(ended.error)}, verdict="not_happened")
             self._retry_or(lambda: self._fail(cause))
@@ -197,7 +207,8 @@ class ToolStep:
         return sum(error.body["cause"] != "crash" for error in self.step.all("tool.error"))
 
     def _may_retry(self) -> bool:
-        return self._failures() <= self.tool.retries
+        causes = [error.body["cause"] for error in self.step.all("tool.error")]
+        return self._failures() <= self.tool.retries and causes[-1] != "not_done"
 
     def _retry_or(self, give_up: Callable[[], None]) -> None:
         if self._may_retry():

@@ -4,19 +4,21 @@ import dataclasses
 import inspect
 import math
 import typing
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
+from contextlib import suppress
 from decimal import Decimal
+from enum import Enum
 from typing import Annotated, Any
 
 import pydantic
 from pydantic import BaseModel, TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
-from pydantic_core import to_jsonable_python
 from typing_extensions import is_typeddict
 
 from approvals.catalog import Arguments
 from audit.errors import Invalid, TooLarge, explain
-from audit.values import Json, canonical, plain, stored_leaf, with_bytes
+from audit.values import Form, Json, canonical, plain, stored_leaf, with_bytes
+from oversight.engine.fidelity import change, leave_out_unset
 from oversight.errors import DefinitionError
 
 MAX_VALUE_BYTES = 4 * 2**20
@@ -31,7 +33,27 @@ def limited(value: Json) -> Json:
 
 def comparable(value: Any) -> Json:
     """The value as conditions and bounds see it. Refuses what they could not compare exactly."""
-    return plain(value, _comparable_leaf)
+    return plain(value, Form(_comparable_leaf, _raw_fields))
+
+
+def as_facts(value: Any) -> Json:
+    """A fact is often a quotient, so it is rounded where an argument would be refused."""
+
+    def leaf(fact: Any) -> Json:
+        return _comparable_leaf(float(fact) if isinstance(fact, Decimal) else fact)
+
+    return plain(value, Form(leaf, _raw_fields))
+
+
+def as_written(value: Any) -> Json:
+    """Without the fields that took their default, which may differ by execution or deploy."""
+    return plain(value, Form(model=lambda model: _raw_fields(model, model.model_fields_set)))
+
+
+def _raw_fields(model: BaseModel, names: Container[str] | None = None) -> Any:
+    if isinstance(model, pydantic.RootModel):
+        return model.root
+    return {name: value for name, value in model if names is None or name in names}
 
 
 def _comparable_leaf(value: Any) -> Json:
@@ -40,21 +62,21 @@ def _comparable_leaf(value: Any) -> Json:
             raise Invalid("a number must be finite")
         if isinstance(value, Decimal) and Decimal(repr(number)) != value:
             raise Invalid("too many digits to compare exactly; round it to 15 or fewer")
-        return number
+        return number + 0.0  # Not -0.0.
     if isinstance(value, _SECRETS):
         raise Invalid("a secret cannot be logged; let the tool fetch its own")
-    if not isinstance(value, str | int | bytes):
-        return to_jsonable_python(value)
-    if not isinstance(value, bytes) and stored_leaf(value) != value:
+    if isinstance(value, str | int) and stored_leaf(value) != value:
         raise Invalid("text must be valid Unicode, and an integer must fit in 64 bits")
     return stored_leaf(value)
 
 
-def _types_in(annotation: Any, seen: set[int]) -> Iterator[Any]:
+def _types_in(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
     if id(annotation) in seen:
         return
-    seen.add(id(annotation))
+    seen[id(annotation)] = annotation
     yield (origin := typing.get_origin(annotation) or annotation)
+    if origin in (dict, list, tuple, set, object) and not typing.get_args(annotation):
+        yield Any
     inner = [*typing.get_args(annotation), *filter(None, [getattr(origin, "__value__", None)])]
     if isinstance(origin, type) and issubclass(origin, BaseModel):
         inner += [field.annotation for field in origin.model_fields.values()]
@@ -70,16 +92,21 @@ class Codec:
     def __init__(self, annotation: Any, what: str) -> None:
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            types = [each for each in _types_in(annotation, set()) if isinstance(each, type)]
+            parts = list(_types_in(annotation, {}))
         except (pydantic.PydanticUserError, NameError) as error:
             cause = str(error).partition("\n")[0]
             raise DefinitionError(f"{what} has a type that cannot be recorded: {cause}") from None
+        types = [each for each in parts if isinstance(each, type)]
+        if any(isinstance(each, Enum) and not isinstance(each, str | int) for each in parts):
+            raise DefinitionError(
+                f"{what} has a Literal of an Enum. Make that a StrEnum or IntEnum."
+            )
         if any(issubclass(each, _SECRETS) for each in types):
             raise DefinitionError(
                 f"{what} is typed as a secret, which cannot be logged or replayed. "
                 "Let the tool that needs the secret fetch it."
             )
-        self._has_bytes = bytes in types
+        self._has_bytes, self._untyped = bytes in types, Any in types
 
     def schema(self) -> dict[str, Any]:
         return self.adapter.json_schema(by_alias=False)
@@ -89,6 +116,15 @@ class Codec:
 
     def encode(self, value: Any) -> Json:
         return limited(plain(self.dump(value)))
+
+    def encode_result(self, value: Any, validated: bool = False) -> Json:
+        """Raises if a flow would get something else back. One that misfits its type is stored."""
+        stored = self.encode(value)
+        if validated or type(value) is not type(stored) or value != stored:
+            with suppress(ValidationError):
+                typed = value if validated else self.decode(value)
+                _require_same(typed, self.decode(stored), self._untyped, "result")
+        return stored
 
     def decode(self, stored: Any) -> Any:
         # A copy, so that a flow or tool which changes its value cannot change the record.
@@ -106,13 +142,21 @@ class Codec:
         typed = self.validate(given, name)
         try:
             dumped = self.dump(typed)
-            stored, value = plain(dumped), comparable(dumped)
+            leave_out_unset(typed, dumped)
+            value, stored = comparable(typed), plain(dumped)
         except ValueError as error:
             raise Invalid(f"{name}: {error}") from None
         # The tool gets the stored form validated again. That must be the value that was approved.
-        if plain(self.dump(self.validate(stored, name))) != stored:
-            raise Invalid(f"{name}: its validator changes the value each time that it runs")
+        _require_same(typed, self.validate(stored, name), False, name)
         return stored, value
+
+
+def _require_same(before: Any, after: Any, untyped_ok: bool, name: str) -> None:
+    if place := change(before, after, untyped_ok, name):
+        raise Invalid(
+            f"{place} would come back from the log as another value. Give it one exact type, "
+            "with no serializer, exclusion or validator that changes the value each time"
+        )
 
 
 def _copy(value: Any) -> Any:

@@ -27,7 +27,7 @@ def execute(journal: Journal, surroundings: Surroundings) -> None:
 def _execute(replay: Replay) -> NoReturn:
     flow, arguments = _prepare(replay)
     try:
-        result = flow.signature.result.encode(flow.play(Frame(replay, flow, None, ""), **arguments))
+        result = flow.signature.result.encode(flow.play(Frame(replay, flow, None, ""), arguments))
         status, body = Status.COMPLETED, {"result": result}
     except BaseException as error:
         replay.require_held()

@@ -164,7 +164,7 @@ class Guarding:
         return [Returned(call.tool, deepcopy(call.args)) for call in calls]
 
 
-def before_finish(frame: Frame, arguments: Callable[[], dict[str, Any]], result: Any) -> str | None:
+def before_finish(frame: Frame, arguments: dict[str, Any], result: Any) -> str | None:
     """The objection, if a guard has one. It is recorded, so a replay meets the same."""
     replay, key = frame.replay, f"{frame.key}.end".lstrip(".")
     guarding = Guarding(frame, key, "before_finish", frame.flow.name)
@@ -173,7 +173,7 @@ def before_finish(frame: Frame, arguments: Callable[[], dict[str, Any]], result:
     if step.last is None and guarding.guards and not replay.unvisited:
         replay.go_live()
         try:
-            _, notes, objection = guarding.after(arguments(), result, lambda value: value)
+            _, notes, objection = guarding.after(arguments, result, lambda value: value)
         except GuardFailed as failure:
             replay.block(str(failure))
         step = frame.aside(key, "finish")  # Questions to a model have taken the first places.

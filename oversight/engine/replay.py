@@ -16,8 +16,8 @@ from approvals.gate.steps import Step
 from approvals.words import Status
 from audit import database
 from audit.events import Event, event
-from audit.values import Json, canonical, plain
-from oversight.engine.codecs import Codec
+from audit.values import Json, canonical
+from oversight.engine.codecs import Codec, as_written
 from oversight.errors import Denied, Expired, NotAllowed, Rejected
 from oversight.providers.base import Model
 
@@ -153,7 +153,7 @@ class Frame:
 
 
 def match_of(what: str, asked: Any) -> str:
-    return sha256(canonical([what, plain(asked)])).hexdigest()
+    return sha256(canonical([what, as_written(asked)])).hexdigest()
 
 
 frames: ContextVar[Frame] = ContextVar("frame")

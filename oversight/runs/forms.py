@@ -8,7 +8,7 @@ from django.utils import timezone
 from approvals import catalog
 from approvals.checkpoints.decisions import MAX_REASON
 from approvals.models import Run
-from approvals.words import Status
+from approvals.words import Status, id_prefix
 from audit.pages.filters import LogFilter
 
 
@@ -62,6 +62,6 @@ class StopForm(forms.Form):
 
 
 def _id_at(day: date, moment: time, filler: str) -> str:
-    """An id begins with its time of creation, as 14 hex digits of microseconds."""
-    seconds = timezone.make_aware(datetime.combine(day, moment)).timestamp()
-    return f"{min(max(round(seconds * 10**6), 0), 16**14 - 1):014x}".ljust(32, filler)
+    return id_prefix(timezone.make_aware(datetime.combine(day, moment)).timestamp()).ljust(
+        32, filler
+    )

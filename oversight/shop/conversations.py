@@ -7,7 +7,6 @@ from django.db import transaction
 
 from approvals import runs, summaries
 from approvals.models import Run
-from approvals.signals import run_ready
 from approvals.words import Status
 from audit import log
 from audit.access import PEOPLE, Actor
@@ -63,8 +62,6 @@ def send(by: Actor, customer: Customer, message: str, submission: str) -> str:
         stream = f"shop/{run_id}"
         if not log.lock(stream).seq:
             log.record(stream, event("shop.message_sent", {"run": run_id}, by.id))
-        # The wake-up that `start` sent may reach a worker before this commit does.
-        transaction.on_commit(lambda: run_ready.send(None))
     return run_id
 
 

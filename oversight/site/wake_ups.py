@@ -5,6 +5,8 @@ import threading
 import time
 from typing import Any
 
+from django.db import transaction
+
 from audit import database
 
 logger = logging.getLogger(__name__)
@@ -18,6 +20,9 @@ _started = threading.Lock()
 
 def wake(**_: Any) -> None:
     if database.private.get():
+        return
+    if database.in_transaction():
+        transaction.on_commit(wake)
         return
     _wanted.set()
     if _started.acquire(blocking=False):

@@ -6,13 +6,13 @@ from decimal import Decimal
 import pytest
 from django.db import DatabaseError
 
-from approvals import runs
+from approvals import catalog, runs
 from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.models import Checkpoint
 from audit.access import Actor, Role
 from audit.errors import Forbidden, Invalid, Stale
-from oversight import flow, last_call
+from oversight import Effect, Preview, flow, last_call, tool
 from oversight.engine import sweeper
 from tests.support.driving import AGENT, REVIEWER, Driven, publish, reviewer, run, work
 from tests.support.flows import pay, payment, repayment
@@ -193,3 +193,59 @@ def test_a_stop_withdraws_the_checkpoint_and_is_final(db):
     work()
     assert (waiting.status, approved.status, noted()) == ("stopped", "stopped", [])
     assert approved.error == "Changed my mind."
+
+
+def test_a_decision_is_refused_by_the_databases_clock(db, monkeypatch):
+    publish("rules: [{ask: pay, expires: 1s}]")
+    waiting = run(payment, order=1, amount=5)
+    time.sleep(1.05)
+    monkeypatch.setattr(decisions.Snapshot, "overdue", False)  # This server's clock is behind.
+    with pytest.raises(Stale, match="expired"):
+        waiting.decide("approve")
+
+
+def test_an_expiry_that_was_shortened_since_holds(db):
+    approved = run(payment, order=1, amount=5)
+    approved.decide("approve")
+    publish("rules: [{ask: pay, expires: 1s}]")
+    time.sleep(1.05)
+    work()
+    assert (approved.status, noted()) == ("expired", [])
+
+
+def test_a_looser_policy_does_not_excuse_a_changed_preview(db):
+    waiting = run(payment, order=1, amount=5)
+    publish("rules: [{allow: pay}]")
+    set_switch("iban", "XX99")
+    assert (waiting.approve().status, noted()) == ("waiting", [])
+
+
+def wiring(function, **options):
+    catalog.tools.pop("wire", None)
+    function.__name__ = "wire"
+    wire = tool(effect=Effect.IRREVERSIBLE, editable=["amount"], **options)(function)
+
+    @flow(tools=[wire])
+    def wiring():
+        wire("50")
+
+    return wiring
+
+
+def test_a_deploy_that_changes_the_final_arguments_asks_again(db):
+    waiting = run(wiring(lambda amount: None))
+    wiring(lambda amount, express=True: None)
+    assert waiting.approve().pending.body["reopened"]["cause"] == "arguments"
+
+
+def test_an_edit_that_brings_a_new_warning_asks_again(db):
+    def describe(amount):
+        return Preview("Wires", warnings=["Less than is owed."] * (amount != "50"))
+
+    waiting = run(wiring(lambda amount: None, preview=describe)).approve(amount="40")
+    assert waiting.pending.body["reopened"]["cause"] == "preview"
+
+
+def test_a_number_written_as_text_cannot_be_raised_alone(db):
+    waiting = run(wiring(lambda amount: None)).approve(amount="5000")
+    assert waiting.pending.body["reopened"]["cause"] == "raised"

@@ -120,3 +120,14 @@ def test_a_run_that_keeps_killing_workers_is_blocked(db):
         claim(1, LAPSED)
     work()
     assert (started.status, noted()) == ("blocked", [])
+
+
+def test_trouble_in_the_gate_delays_a_run_and_never_reaches_the_flow(db):
+    publish("rules: [{deny: send_mail, over: 5, within: 1d}]")
+    started, key = start(mailing, text="hello"), db.home / "keys" / "hash.key"
+    aside = key.rename(key.with_suffix(".aside"))
+    execute(claim(1, timedelta(minutes=1))[0], Surroundings())
+    assert (started.status, noted()) == ("queued", [])
+    aside.rename(key)
+    work()
+    assert started.status == "completed"

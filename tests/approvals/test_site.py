@@ -30,9 +30,9 @@ urlpatterns = [
 @pytest.mark.parametrize(
     ("name", "home", "sections"),
     [
-        ("rita", "/inbox", ["Inbox", "Runs", "API docs"]),
-        ("carla", "/log", ["Runs", "Log", "API docs"]),
-        ("adam", "/runs", ["Runs", "Log", "API docs"]),
+        ("rita", "/inbox", ["Inbox", "Runs", "Shop", "API docs"]),
+        ("carla", "/log", ["Runs", "Log", "Shop", "API docs"]),
+        ("adam", "/runs", ["Runs", "Log", "Shop", "API docs"]),
     ],
 )
 def test_each_role_gets_its_own_work(cast, name, home, sections):

@@ -9,14 +9,16 @@ import pytest
 
 from approvals.gate.journal import claim
 from approvals.models import Run
-from audit.errors import Invalid
+from audit.errors import Invalid, Stale
 from oversight import Effect, NotDone, flow, idempotency_key, tool
+from oversight.engine.codecs import Signature
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.testing import approve, happened, simulate
 from tests.support.driving import publish, run, start, work
 from tests.support.flows import payment
 from tests.support.ledger import note, noted, set_switch
+from tests.support.outages import log_refusing
 from tests.support.servers import wait_for
 
 
@@ -100,6 +102,8 @@ def test_a_timeout_is_in_doubt_although_the_flow_catches_everything(db):
     answer.set()
     [late] = wait_for(lambda: doubtful.events("step.late"))
     assert late.body["result"] == "receipt"
+    with pytest.raises(Stale, match="did happen"):
+        doubtful.decide("not_happened")
     work()
     assert (doubtful.status, len(noted("paid"))) == ("waiting", 1)
 
@@ -183,3 +187,61 @@ def test_a_failing_preview_closes_the_gate():
 
     outcome = simulate(calling(unseen))
     assert (outcome.result, outcome.calls) == ("gave up", [])
+
+
+def test_not_done_on_a_retry_does_not_speak_for_the_first_attempt():
+    errors = [ConnectionError("The reply was lost."), NotDone("Connection refused.")]
+
+    @tool(effect=Effect.REVERSIBLE, idempotent=True)
+    def transfer():
+        raise errors.pop(0)
+
+    outcome = simulate(calling(transfer))
+    assert (outcome.checkpoints[0]["kind"], len(outcome.calls)) == ("in_doubt", 2)
+
+
+def test_reconcile_cannot_rule_out_an_earlier_attempt_that_timed_out():
+    answer, attempts = threading.Event(), []
+
+    @tool(effect=Effect.REVERSIBLE, idempotent=True, timeout=0.3, retries=1, reconcile=absent)
+    def transfer():
+        attempts.append(1)
+        if len(attempts) > 1:
+            raise ConnectionError
+        answer.wait()
+
+    outcome = simulate(calling(transfer))
+    answer.set()
+    assert outcome.checkpoints[0]["kind"] == "in_doubt"
+
+
+def dropping_the_tool(persistent, transfer):
+    persistent.tools = ()
+
+
+def making_it_idempotent(persistent, transfer):
+    transfer.repeatable = True
+
+
+def adding_a_parameter(persistent, transfer):
+    def wider(fee: int = 1) -> str: ...
+
+    transfer.signature = Signature(wider)
+
+
+@pytest.mark.parametrize(
+    ("idempotent", "deploy", "status"),
+    [
+        (True, dropping_the_tool, "waiting"),
+        (False, making_it_idempotent, "waiting"),
+        (True, adding_a_parameter, "blocked"),
+    ],
+)
+def test_a_deploy_after_a_crash_neither_repeats_nor_hides_the_call(db, idempotent, deploy, status):
+    persistent, keys = flaky(0, effect=Effect.REVERSIBLE, idempotent=idempotent)
+    started = start(persistent)
+    with log_refusing("tool.result"):
+        execute(claim(1, timedelta(seconds=-1))[0], Surroundings())
+    deploy(persistent, persistent.tools[0])
+    work()
+    assert (started.status, len(keys)) == (status, 1)

@@ -1,3 +1,4 @@
+import time
 from contextlib import suppress
 from decimal import Decimal
 
@@ -19,7 +20,7 @@ from oversight import (
     tool,
 )
 from oversight.testing import approve, expire, reject, simulate
-from tests.support.driving import run
+from tests.support.driving import publish, run, work
 from tests.support.flows import pay
 from tests.support.ledger import noted
 
@@ -205,3 +206,65 @@ def test_whatever_a_flow_tries_only_a_prefix_of_the_plan_runs(plan, calls):
         assert 0 <= Decimal(intent["arguments"]["amount"]) <= most
         assert places.count(place) <= times
     assert (outcome.status == "completed") == (len(intents) == len(calls))
+
+
+def test_a_run_cannot_go_back_to_an_earlier_step():
+    steps = [archive.step(order=7, times=2), *ONE_CREDIT]
+    outcome = play(steps, [(archive, 7), (credit, 7, 5), (archive, 7)], approve())
+    assert outcome.checkpoints[-1]["departure"]["cause"] == "order"
+
+
+@pytest.mark.parametrize(
+    ("first", "calls", "reviews"),
+    [
+        (credit.step(order=7, amount=5), [(credit, 7, 5, "refused")], 2),
+        (
+            credit.step(order=7, amount=5, memo=anything, times=2),
+            [(credit, 7, 5), (credit, 7, 5, "refused")],
+            1,
+        ),
+    ],
+)
+def test_a_failed_departure_or_repeat_holds_back_the_next_step(first, calls, reviews):
+    outcome = play([first, archive.step(order=7)], [*calls, (archive, 7)], *[approve()] * reviews)
+    assert (outcome.status, "archive" in ran(outcome)) == ("waiting", False)
+
+
+def test_in_any_order_a_call_takes_the_narrowest_step():
+    steps = [archive.step(order=anything), archive.step(order=7)]
+    assert play(steps, [(archive, 7), (archive, 8)], approve(), ordered=False).status == "completed"
+
+
+@pytest.mark.parametrize(
+    "rules",
+    [
+        "{ask: credit, when: args.amount > 10 && args.amount < 11, reviewers: finance}",
+        "{ask: credit, reviewers: finance}, {deny: credit, when: facts.frozen}",
+        "{ask: credit, reviewers: finance}, {deny: credit, when: flow != 'crediting'}",
+    ],
+)
+def test_a_plan_finds_its_reviewers_inside_bounds_and_behind_denies(rules):
+    @flow(tools=[credit])
+    def crediting(): ...
+
+    @flow(flows=[crediting])
+    def planning():
+        approve_plan("Credit", ONE_CREDIT)
+
+    [asked] = simulate(planning, policy=f"rules: [{rules}]").checkpoints
+    assert ("finance" in asked["needs"], asked["then"]) == (True, ["ask"])
+
+
+def test_a_plans_deadline_bounds_the_calls_that_rest_on_it(db):
+    @flow(tools=[archive])
+    def archiving():
+        approve_plan("Archive", [archive.step(order=7)])
+        archive(7)
+
+    publish("rules: [{ask: archive, expires: 2s}]")
+    waiting = run(archiving)
+    waiting.decide("approve")
+    publish("rules: []")
+    time.sleep(2.05)
+    work()
+    assert (waiting.status, waiting.events("tool.intent")) == ("expired", [])

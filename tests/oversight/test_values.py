@@ -2,20 +2,22 @@ import enum
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
-from typing import Any
-from uuid import UUID
+from typing import Annotated, Any
+from uuid import UUID, uuid4
 
 import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import BaseModel, Field
+from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
 
 from audit.access import operator
+from audit.errors import Invalid
 from audit.export import export_zip
 from audit.values import plain
 from oversight import Effect, flow, tool
 from oversight.engine.codecs import Codec
+from oversight.testing import approve, simulate
 from tests.support.driving import run
 from tests.support.flows import pay
 from tests.support.ledger import note, noted
@@ -123,3 +125,88 @@ leaves = st.none() | st.floats() | st.integers() | st.binary() | st.text(st.char
 def test_a_stored_value_is_stored_again_as_itself(value):
     stored = plain(value)
     assert plain(stored) == stored == orjson.loads(orjson.dumps(stored))
+
+
+class Refund(BaseModel):
+    order: int
+
+
+class Cancel(BaseModel):
+    order: int
+
+
+class UrgentRefund(Refund):
+    by: str
+
+
+class Hidden(BaseModel):
+    dry_run: bool = Field(False, exclude=True)
+
+
+class Masked(BaseModel):
+    card: Annotated[str, PlainSerializer(lambda card: card[-2:])]
+
+
+class Euros(BaseModel):
+    amount: Annotated[Decimal, AfterValidator(lambda cents: cents / 100)]
+
+
+CHANGING = [
+    (Refund | Cancel, Cancel(order=1)),
+    (Refund, UrgentRefund(order=1, by="Ada")),
+    (Hidden, Hidden(dry_run=True)),
+    (Masked, Masked(card="4111")),
+    (Euros, Euros(amount=5000)),
+    (Decimal | str, Decimal("1.5")),
+]
+
+
+@pytest.mark.parametrize(("annotation", "value"), [*CHANGING, (dict[str, Any], {"n": Decimal(5)})])
+def test_an_argument_that_the_log_would_change_is_refused(annotation, value):
+    with pytest.raises(Invalid, match="would come back from the log as another value"):
+        Codec(annotation, "It").final(value, "it")
+
+
+@pytest.mark.parametrize(("annotation", "value"), CHANGING)
+def test_a_result_that_the_log_would_change_is_not_passed_on(annotation, value):
+    @tool(effect=Effect.READ)
+    def changing() -> annotation:
+        return value
+
+    @flow(tools=[changing])
+    def trusting():
+        changing()
+
+    assert simulate(trusting).status == "blocked"
+
+
+def test_a_partial_update_stays_partial_and_a_random_default_strands_nothing():
+    class Patch(BaseModel):
+        id: UUID = Field(default_factory=uuid4)
+        email: str | None = None
+        phone: str | None = None
+        fax: str | None = None
+
+    @tool(effect=Effect.IRREVERSIBLE)
+    def update(patch: Patch) -> list[str]:
+        return sorted(patch.model_dump(exclude_unset=True))
+
+    @flow(tools=[update])
+    def updating():
+        return update(Patch(email="a@example.com", fax=None))
+
+    assert simulate(updating, reviews=[approve()]).result == ["email", "fax", "id"]
+
+
+def test_an_async_tool_behind_a_decorator_is_not_taken_for_done():
+    async def hidden(): ...
+
+    @tool(effect=Effect.REVERSIBLE)
+    def wrapped():
+        return hidden()
+
+    @flow(tools=[wrapped])
+    def calling():
+        wrapped()
+
+    assert "not async" in simulate(calling).error

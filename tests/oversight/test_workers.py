@@ -130,3 +130,12 @@ def test_a_result_survives_a_restart_of_the_database(db, processes):
     connection.pool.check()
     paying.reaches("completed")
     assert len(noted("paid")) == 1
+
+
+def test_the_scheduler_expires_checkpoints_and_takes_back_outdated_ones(processes):
+    publish("rules: [{ask: pay, when: args.order == 1, expires: 1s}]")
+    unheard, outdated = (run(payment, order=order, amount=5) for order in (1, 2))
+    processes.start("worker"), processes.start("scheduler")
+    unheard.reaches("expired")
+    publish("rules: [{deny: pay}]")
+    outdated.reaches("denied")
