@@ -1,4 +1,5 @@
 import os
+from contextlib import contextmanager
 
 import django
 import hypothesis
@@ -55,16 +56,40 @@ def processes(db, tmp_path):
         print(f"--- {process.log.name}\n{process.log.read_text()[-4000:]}")
 
 
-@pytest.fixture(autouse=True)
-def own_catalog():
-    """Flows and tools that a test defines are forgotten after it."""
+def catalogs():
     from approvals import catalog
 
-    before = [(names, dict(names)) for names in (catalog.tools, catalog.flows, catalog.guards)]
+    return (catalog.tools, catalog.flows, catalog.guards)
+
+
+@contextmanager
+def catalog_restored():
+    before = [dict(names) for names in catalogs()]
     yield
-    for names, known in before:
+    for names, known in zip(catalogs(), before, strict=True):
         names.clear()
         names.update(known)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report(collector):
+    """The flows, tools and guards of a test module are known only to its own tests."""
+    if not isinstance(collector, pytest.Module):
+        return (yield)
+    with catalog_restored():
+        report = yield
+        collector.defined = [dict(names) for names in catalogs()]
+    return report
+
+
+@pytest.fixture(autouse=True)
+def own_catalog(request):
+    with catalog_restored():
+        for names, own in zip(
+            catalogs(), request.node.getparent(pytest.Module).defined, strict=True
+        ):
+            names.update(own)
+        yield
 
 
 @pytest.hookimpl(wrapper=True)

@@ -132,7 +132,7 @@ def test_a_sign_in_that_stopped_working_is_replaced_and_a_disabled_user_stays_so
 def test_a_published_policy_is_kept_even_if_it_is_empty(db):
     driving.publish("rules: []")
     seed.publish_policy()
-    assert (control.current().policy.version, control.current().policy.rules) == (1, ())
+    assert (control.current().policy.version, control.current().policy.layers[0].rules) == (1, ())
 
 
 @pytest.mark.parametrize("fault", ["port", "module"])

@@ -131,7 +131,7 @@ def test_closing_an_account_deletes_what_its_preview_named_and_no_more():
 
 def test_each_path_reaches_only_its_own_tools():
     assert account.tools == ()
-    assert close_account.reachable_tools() == {delete_account}
+    assert close_account.routes().keys() == {delete_account}
     assert unsubscribe_marketing in set_preferences.tools
-    assert delete_account not in set_preferences.reachable_tools()
-    assert {tool.effect for tool in lookup.reachable_tools()} == {"read"}
+    assert delete_account not in set_preferences.routes().keys()
+    assert {tool.effect for tool in lookup.routes().keys()} == {"read"}
