@@ -133,5 +133,5 @@ def test_each_path_reaches_only_its_own_tools():
     assert account.tools == ()
     assert close_account.routes().keys() == {delete_account}
     assert unsubscribe_marketing in set_preferences.tools
-    assert delete_account not in set_preferences.routes().keys()
-    assert {tool.effect for tool in lookup.routes().keys()} == {"read"}
+    assert delete_account not in set_preferences.routes()
+    assert {tool.effect for tool in lookup.routes()} == {"read"}
