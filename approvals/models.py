@@ -9,7 +9,7 @@ from django.db import models
 from django.db.models import Q
 from django.db.models.functions import Lower
 
-from approvals.words import CheckpointStatus, Kind, Status, stream_of
+from approvals.words import CheckpointStatus, Kind, Status, new_id, stream_of
 from audit.access import Actor, Role
 
 
@@ -166,3 +166,21 @@ class Tally(models.Model):
                 name="tally_expiry", fields=["expires"], condition=Q(expires__isnull=False)
             ),
         ]
+
+
+class Draft(models.Model):
+    """One admin's unpublished text for one layer of policy. See `approvals.policy.drafts`."""
+
+    id = models.CharField(primary_key=True, max_length=32, default=new_id)
+    layer = models.CharField(max_length=210)
+    author = models.CharField(max_length=60)
+    text = models.TextField()
+    base = models.TextField(default="")  # The layer's text that `text` is a change to.
+    reason = models.TextField(default="")
+    updated = models.DateTimeField(auto_now=True)
+    proposed = models.DateTimeField(null=True)  # Set while it waits for a second admin.
+    declined_by = models.CharField(max_length=60, default="")
+    declined_because = models.TextField(default="")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="one_draft_each", fields=["author", "layer"])]
