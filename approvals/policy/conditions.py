@@ -9,6 +9,12 @@ if TYPE_CHECKING:
     from cel import Program
 
 NAMES = ("args", "facts", "tool", "effect", "flow", "root")
+FUNCTIONS = (
+    *("size", "contains", "startsWith", "endsWith", "matches"),
+    *("int", "uint", "double", "string", "bytes", "type", "dyn", "timestamp", "duration"),
+    *("getFullYear", "getMonth", "getDate", "getDayOfMonth", "getDayOfWeek", "getDayOfYear"),
+    *("getHours", "getMinutes", "getSeconds", "getMilliseconds"),
+)
 _TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"}
 _BOUND_BY_MACRO = re.compile(r"\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(\w+)")
 
@@ -33,6 +39,9 @@ def check(source: str) -> str:
                 f"unknown name `{name}`. A condition can read {', '.join(NAMES)}; "
                 f'write args.{name} for an argument, or "{name}" for text'
             )
+    for name in program.functions():
+        if name not in FUNCTIONS and name.isidentifier():
+            raise ValueError(f"unknown function `{name}`. There are {', '.join(FUNCTIONS)}")
     return source
 
 

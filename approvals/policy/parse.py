@@ -1,7 +1,9 @@
 """Reads a policy's YAML. Every fault names its line."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from functools import lru_cache
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 import yaml
 from pydantic import BaseModel, ValidationError
@@ -20,30 +22,76 @@ Fields = dict[str, yaml.Node]
 M = TypeVar("M", bound=BaseModel)
 
 
+class Fault(Invalid):
+    def __init__(self, line: int, cause: str) -> None:
+        super().__init__(f"Line {line}: {cause}")
+        self.line, self.cause = line, cause
+
+
+class Reading(NamedTuple):
+    layer: Layer  # Without the rules that have faults.
+    faults: list[Fault]
+    lines: dict[str, dict[str, int]]  # Where each key stands, by rule id.
+
+
 @lru_cache(maxsize=256)
 def parse(text: str, layer: str) -> Layer:
-    root = _compose(text)
-    if root is None:
-        raise Invalid("The policy is empty. To publish one without rules, write `rules: []`.")
-    fields = _fields(root, ["rules", *Settings.model_fields])
-    listed = fields.pop("rules", None)
-    if not isinstance(listed, yaml.SequenceNode):
-        raise _fault(listed or root, "`rules` must be a list: `[]`, or a dash before each rule.")
-    rules = (_rule(node, f"{layer}:{place}") for place, node in enumerate(listed.value, 1))
-    return Layer(layer, tuple(rules), _build(Settings, root, fields))
+    reading = read(text, layer)
+    if reading.faults:
+        raise reading.faults[0]
+    return reading.layer
 
 
-def _compose(text: str) -> yaml.Node | None:
+def read(text: str, layer: str) -> Reading:
+    """Goes on after a fault wherever it can. Raises only `TooLarge`."""
+    faults: list[Fault] = []
+    rules: list[Rule] = []
+    lines: dict[str, dict[str, int]] = {}
+    settings = None
+    with noting(faults):
+        root = compose(text)
+        if root is None:
+            raise Fault(1, "The policy is empty. To publish one without rules, write `rules: []`.")
+        fields = fields_of(root, ["rules", *Settings.model_fields], faults)
+        listed = fields.pop("rules", None)
+        misspelt = listed is None and bool(faults)
+        with noting(faults):
+            settings = _build(Settings, root, fields, faults)
+        if isinstance(listed, yaml.SequenceNode):
+            for place, node in enumerate(listed.value, 1):
+                with noting(faults):
+                    if found := _rule(node, f"{layer}:{place}", faults):
+                        rules.append(found[0])
+                        lines[found[0].id] = found[1]
+        elif not misspelt:
+            raise fault(listed or root, "`rules` must be a list: `[]`, or a dash before each rule.")
+    faults.sort(key=lambda each: each.line)
+    return Reading(Layer(layer, tuple(rules), settings or Settings()), faults, lines)
+
+
+@contextmanager
+def noting(faults: list[Fault]) -> Iterator[None]:
+    try:
+        yield
+    except Fault as found:
+        faults.append(found.with_traceback(None))
+
+
+def compose(text: str) -> yaml.Node | None:
     if len(text) > MAX_CHARACTERS:
-        raise TooLarge(f"A policy may have at most {MAX_CHARACTERS:,} characters.")
+        raise TooLarge(f"The text may have at most {MAX_CHARACTERS:,} characters.")
     try:
         _refuse_tricks(text)
         # The base loader leaves every value as text, so `no` and `010` stay what was typed.
         root: yaml.Node | None = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
-        raise Invalid(f"{_at(error.problem_mark)}: {error.problem}. {QUOTE_IT}") from None
-    except yaml.YAMLError as error:
-        raise Invalid(f"The policy is not YAML: {error}") from None
+        line = error.problem_mark.line if error.problem_mark else 0
+        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
+        advice = "Indent with spaces, not tabs." if tabbed else QUOTE_IT
+        raise Fault(line + 1, f"{error.problem}. {advice}") from None
+    except yaml.reader.ReaderError as error:
+        line = text.encode()[: error.position].count(b"\n")
+        raise Fault(line + 1, f"this is not YAML: {error.reason}.") from None
     return root
 
 
@@ -52,60 +100,69 @@ def _refuse_tricks(text: str) -> None:
     depth = 0
     for token in yaml.parse(text, Loader=yaml.CBaseLoader):
         if getattr(token, "tag", None) or getattr(token, "anchor", None):
-            raise _fault(token, f"YAML tags and aliases are not read. {QUOTE_IT}")
+            raise fault(token, f"YAML tags and aliases are not read. {QUOTE_IT}")
         depth += isinstance(token, yaml.CollectionStartEvent)
         depth -= isinstance(token, yaml.CollectionEndEvent)
         if depth > MAX_NESTING:
-            raise _fault(token, f"nested more than {MAX_NESTING} levels deep.")
+            raise fault(token, f"nested more than {MAX_NESTING} levels deep.")
 
 
-def _fields(node: yaml.Node, known: list[str]) -> Fields:
+def fields_of(node: yaml.Node, known: list[str], faults: list[Fault]) -> Fields:
     if not isinstance(node, yaml.MappingNode):
-        raise _fault(node, f"expected `{known[0]}: …` here.")
+        raise fault(node, f"expected `{known[0]}: …` here.")
     fields: Fields = {}
     for key, value in node.value:
-        name = str(key.value).strip().lower()
+        name = key.value.strip().lower() if isinstance(key, yaml.ScalarNode) else "…"
         if name not in known:
-            raise _fault(key, f"unknown key `{name}`. The keys are {', '.join(known)}.")
-        if name in fields:
-            raise _fault(key, f"`{name}` is given twice. Is a dash missing before a new rule?")
-        fields[name] = value
+            faults.append(fault(key, f"unknown key `{name}`. The keys are {', '.join(known)}."))
+        elif name in fields:
+            faults.append(fault(key, f"`{name}` is given twice. Is a dash missing before it?"))
+        else:
+            fields[name] = value
     return fields
 
 
-def _rule(node: yaml.Node, rule_id: str) -> Rule:
-    fields = _fields(node, VERDICTS + OPTIONS)
+def _rule(node: yaml.Node, rule_id: str, faults: list[Fault]) -> tuple[Rule, dict[str, int]] | None:
+    earlier = len(faults)
+    fields = fields_of(node, VERDICTS + OPTIONS, faults)
     verdicts = [name for name in fields if name in VERDICTS]
+    if not verdicts and len(faults) > earlier:  # The misspelt key is probably the verdict.
+        return None
     if len(verdicts) != 1:
-        raise _fault(node, "a rule needs exactly one of deny, ask and allow.")
+        raise fault(node, "a rule needs exactly one of deny, ask and allow.")
     fields["tool"] = fields.pop(verdicts[0])
-    line = node.start_mark.line + 1
-    return _build(Rule, node, fields, id=rule_id, line=line, verdict=verdicts[0])
+    rule = _build(Rule, node, fields, faults, id=rule_id, line=line_of(node), verdict=verdicts[0])
+    if rule is None or len(faults) > earlier:
+        return None
+    return rule, {name: line_of(value) for name, value in fields.items()}
 
 
-def _build(model: type[M], node: yaml.Node, fields: Fields, **known: Any) -> M:
-    given = {name: _text(value, name == "providers") for name, value in fields.items()}
+def _build(
+    model: type[M], node: yaml.Node, fields: Fields, faults: list[Fault], **known: Any
+) -> M | None:
+    given = {name: text_of(value, name == "providers") for name, value in fields.items()}
     try:
         return model(**given, **known)
     except ValidationError as error:
-        fault = error.errors()[0]
-        name = str(fault["loc"][0]) if fault["loc"] else ""
-        label = known["verdict"] if name in ("", "tool") else name
-        cause = fault["msg"].removeprefix("Value error, ")
-        raise _fault(fields.get(name, node), f"{label}: {cause}.") from None
+        for each in error.errors():
+            name = str(each["loc"][0]) if each["loc"] else ""
+            label = known["verdict"] if name in ("", "tool") else name
+            cause = each["msg"].removeprefix("Value error, ")
+            faults.append(fault(fields.get(name, node), f"{label}: {cause}."))
+        return None
 
 
-def _text(node: yaml.Node, many: bool = False) -> Any:
+def text_of(node: yaml.Node, many: bool = False) -> Any:
     if many and isinstance(node, yaml.SequenceNode):
-        return [_text(item) for item in node.value]
+        return [text_of(item) for item in node.value]
     if not isinstance(node, yaml.ScalarNode):
-        raise _fault(node, "expected a single value, not a list or mapping.")
+        raise fault(node, "expected a single value, not a list or mapping.")
     return [node.value] if many else node.value
 
 
-def _at(mark: Any) -> str:
-    return f"Line {mark.line + 1}"
+def line_of(node: Any) -> int:
+    return int(node.start_mark.line) + 1
 
 
-def _fault(node: Any, cause: str) -> Invalid:
-    return Invalid(f"{_at(node.start_mark)}: {cause}")
+def fault(node: Any, cause: str) -> Fault:
+    return Fault(line_of(node), cause)

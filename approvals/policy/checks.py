@@ -1,0 +1,147 @@
+"""What is wrong with a policy, or probably not meant, before it is published."""
+
+from collections.abc import Iterator, Sequence
+from typing import Literal, NamedTuple
+
+from django.db.models import Count
+
+from approvals import catalog, control
+from approvals.models import User
+from approvals.policy import conditions
+from approvals.policy.parse import read
+from approvals.policy.rules import ANY_TOOL, Layer, Rule, flow_of
+from approvals.trials import fitting, reach
+from approvals.trials.fitting import Remark, Target
+from approvals.trials.reading import mentions
+from approvals.words import Effect, Verdict
+from audit.errors import TooLarge
+
+_STRICTEST_FIRST = [*Verdict]
+_WORDING = {"id", "line", "reason", "tool"}
+
+
+class Finding(NamedTuple):
+    line: int
+    severity: Literal["error", "warning"]
+    message: str
+
+
+def findings(text: str, layer: str, database: bool = True) -> list[Finding]:
+    """In the order of their lines. The database adds the other layers and the reviewers."""
+    try:
+        reading = read(text, layer)
+    except TooLarge as error:
+        return [Finding(1, "error", str(error))]
+    found = [Finding(fault.line, "error", fault.cause) for fault in reading.faults]
+    flow = flow_of(layer)
+    if flow and flow not in catalog.flows:
+        found.append(Finding(1, "warning", f"No flow named `{flow}` is loaded."))
+    others = [e for e in control.current().policy.layers if e.name != layer] if database else []
+    checker = _Checker(reading.layer, others, _reviewers() if database else None)
+    for rule in reading.layer.rules:
+        for key, message, severity in dict.fromkeys(checker.remarks(rule)):
+            found.append(Finding(reading.lines[rule.id].get(key, rule.line), severity, message))
+    return sorted(found, key=lambda finding: finding.line)
+
+
+def _reviewers() -> dict[str, int]:
+    """How many each group has. The empty name stands for all of them."""
+    active = User.objects.filter(is_active=True, is_reviewer=True)
+    groups = active.exclude(groups=None).values_list("groups__name").annotate(Count("id"))
+    return {**dict(groups), "": active.count()}
+
+
+class _Checker:
+    def __init__(
+        self, layer: Layer, others: Sequence[Layer], reviewers: dict[str, int] | None
+    ) -> None:
+        self.flow, self.reviewers = flow_of(layer.name), reviewers
+        self.tools = {name: Target(tool) for name, tool in reach.tools().items()}
+        self.ways: dict[str, list[reach.Way]] = {}  # On which this layer meets each tool.
+        for way, tools in reach.ways().items():
+            for name in [*tools, ANY_TOOL] if self.flow in (None, *way) else ():
+                self.ways.setdefault(name.casefold(), []).append(way)
+        self.unconditional: dict[tuple[str, str | None, Verdict], Rule] = {}
+        for rule in (rule for each in (layer, *others) for rule in each.rules):
+            always = not rule.when or conditions.evaluate(rule.when, {})
+            if always and rule.over is None and not rule.unless_after:
+                self.unconditional.setdefault((rule.tool.casefold(), rule.flow, rule.verdict), rule)
+        self.seen: dict[tuple[object, ...], Rule] = {}
+
+    def remarks(self, rule: Rule) -> Iterator[Remark]:
+        targets = self._targets(rule)
+        earlier = self.tools.get((rule.unless_after or "").casefold())
+        yield from self._unknown_names(rule)
+        if cause := self._idle(rule):
+            yield Remark("tool", cause)
+        yield from fitting.of_condition(rule, targets)
+        yield from fitting.of_values(rule, targets, earlier)
+        yield from self._too_few(rule)
+
+    def _targets(self, rule: Rule) -> list[Target]:
+        names = [rule.tool.casefold()]
+        if rule.tool == ANY_TOOL:
+            names = [*(self.ways if self.flow else self.tools)]
+        return [self.tools[name] for name in names if name in self.tools]
+
+    def _unknown_names(self, rule: Rule) -> Iterator[Remark]:
+        for key in ("tool", "unless_after"):
+            name = getattr(rule, key)
+            if name and name != ANY_TOOL and name.casefold() not in self.tools:
+                yield Remark(key, f"No tool named `{name}` is loaded.")
+        known = {
+            "flow": catalog.flows.keys(),
+            "root": catalog.flows.keys(),
+            "tool": catalog.tools.keys(),
+        }
+        for mention in mentions(rule.when or ""):
+            for literal in mention.equals:
+                name = literal.strip("\"'")
+                if mention.name in known and name not in known[mention.name]:
+                    kind = "tool" if mention.name == "tool" else "flow"
+                    yield Remark("when", f"No {kind} named `{name}` is loaded.")
+                elif mention.name == "effect" and name not in [*Effect]:
+                    yield Remark("when", f"`effect` is one of {', '.join(Effect)}, never {name}.")
+
+    def _idle(self, rule: Rule) -> str | None:
+        """Why the rule can never change a verdict, if so."""
+        name = rule.tool.casefold()
+        meaning = (value for key, value in rule if key not in _WORDING)
+        first = self.seen.setdefault((name, *meaning), rule)
+        if first is not rule:
+            return f"This repeats the rule on line {first.line}."
+        if self.flow and rule.verdict is Verdict.ALLOW:
+            return "A flow's policy can only tighten, so this allow never applies."
+        if self.flow in catalog.flows and name in self.tools and name not in self.ways:
+            return f"{self.flow} cannot reach {rule.tool}, so this rule never applies."
+        ways = self.ways.get(name) or [(self.flow,) if self.flow else ()]
+        stricter = [self._stricter(rule, way) for way in ways]
+        if all(stricter) and (other := stricter[0]):
+            layer = other.id.rpartition(":")[0]
+            where = "" if rule.id.rpartition(":")[0] == layer else f" of the layer {layer}"
+            return (
+                f"This never applies: the {other.verdict} on line {other.line}{where} "
+                "matches every such call, and is stricter."
+            )
+        return None
+
+    def _stricter(self, rule: Rule, way: reach.Way) -> Rule | None:
+        keys = (
+            (tool, flow, verdict)
+            for verdict in _STRICTEST_FIRST[: _STRICTEST_FIRST.index(rule.verdict)]
+            for tool in (rule.tool.casefold(), ANY_TOOL)
+            for flow in (None, *way)
+        )
+        return next(filter(None, map(self.unconditional.get, keys)), None)
+
+    def _too_few(self, rule: Rule) -> Iterator[Remark]:
+        # Before the first account exists, every plain ask would be reported.
+        if self.reviewers is None or not (rule.reviewers or rule.quorum > 1):
+            return
+        if (count := self.reviewers.get(rule.reviewers or "", 0)) < rule.quorum:
+            who = f"The group {rule.reviewers}" if rule.reviewers else "The organisation"
+            yield Remark(
+                "reviewers" if rule.reviewers else "quorum",
+                f"{who} has {count} active reviewer{'s' * (count != 1)} and this needs "
+                f"{rule.quorum}, so such a call could not be approved.",
+            )
