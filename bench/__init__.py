@@ -1,0 +1,1 @@
+"""Benchmarks of Oversight and its peers: `python -m bench --help`."""

@@ -1,0 +1,134 @@
+"""The servers, and on them a database, a queue and a home that last for one measurement."""
+
+import os
+import secrets
+import signal
+import subprocess
+import sys
+import tempfile
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
+from typing import Any, NamedTuple
+from urllib.parse import parse_qsl, urlsplit
+
+import psycopg
+import redis
+
+from tests.support import servers as throwaway
+
+ROOT = Path(__file__).resolve().parents[1]
+
+
+class Unfit(Exception):
+    """A figure from this set-up would mean nothing."""
+
+
+class Servers(NamedTuple):
+    database_url: str
+    redis_url: str
+
+
+@contextmanager
+def servers() -> Iterator[Servers]:
+    given = Servers(os.environ.get("DATABASE_URL", ""), os.environ.get("REDIS_URL", ""))
+    if all(given):
+        yield given
+        return
+    if any(given):
+        raise Unfit("set both DATABASE_URL and REDIS_URL, or neither.")
+    support: Any = throwaway
+    if not support.installed():
+        raise Unfit("install PostgreSQL and Redis, or set DATABASE_URL and REDIS_URL.")
+    with ExitStack() as stack:
+        stack.callback((postgres := support.Postgres(fsync=True)).remove)
+        stack.callback((broker := support.Redis()).remove)
+        yield Servers(postgres.url, broker.url)
+
+
+class Stage:
+    def __init__(self, environment: dict[str, str], stack: ExitStack) -> None:
+        self._environment, self._stack = environment, stack
+
+    def start(self, *arguments: object) -> subprocess.Popen[str]:
+        """Runs `python -m ...`. It and its children end with the stage."""
+        process = subprocess.Popen(
+            [sys.executable, "-m", *map(str, arguments)],
+            env=self._environment,
+            cwd=self._environment["HOME"],
+            stdin=subprocess.PIPE,
+            stdout=subprocess.PIPE,
+            text=True,
+            start_new_session=True,
+        )
+        self._stack.enter_context(process)
+        self._stack.callback(_kill, process)
+        return process
+
+
+@contextmanager
+def stage(on: Servers) -> Iterator[Stage]:
+    """Nothing outlives it, so no system pays for another's polling or vacuuming."""
+    name = f"oversight_bench_{secrets.token_hex(6)}"
+    with ExitStack() as stack:
+        try:
+            database_url = stack.enter_context(_database(on.database_url, name))
+            stack.enter_context(_queue(on.redis_url, name))
+        except (psycopg.Error, redis.RedisError, ValueError) as error:
+            raise Unfit(f"the servers cannot be used: {error}") from None
+        home = stack.enter_context(tempfile.TemporaryDirectory(prefix="oversight-bench-"))
+        environment = {
+            "PATH": os.environ["PATH"],
+            "HOME": home,
+            "PYTHONPATH": str(ROOT),
+            "DATABASE_URL": database_url,
+            "REDIS_URL": on.redis_url,
+            "OVERSIGHT_HOME": f"{home}/oversight",
+            "OVERSIGHT_FLOWS": "bench.systems.oversight_flows",
+            "DJANGO_SETTINGS_MODULE": "oversight.site.settings",
+            "BENCH_KEY_PREFIX": f"{name}:",
+        }
+        yield Stage(environment, stack)
+
+
+@contextmanager
+def _database(server_url: str, name: str) -> Iterator[str]:
+    parts = urlsplit(server_url)
+    if parts.scheme not in ("postgres", "postgresql") or "dbname" in dict(parse_qsl(parts.query)):
+        raise Unfit("DATABASE_URL must be a postgres:// URL with the database in its path.")
+    url = f"postgresql://{parts.netloc}/{name}{'?' if parts.query else ''}{parts.query}"
+    with psycopg.connect(server_url, autocommit=True) as server:
+        _require_durable(server)
+        server.execute(f"CREATE DATABASE {name} TEMPLATE template0 ENCODING 'UTF8'")
+        try:
+            # Oversight sets these for itself. The peers get them too, or a plan that was prepared
+            # while their tables were empty would go on scanning.
+            server.execute(f"ALTER DATABASE {name} SET enable_seqscan = off")
+            server.execute(f"ALTER DATABASE {name} SET jit = off")
+            with psycopg.connect(url) as own:
+                _require_durable(own)
+            yield url
+        finally:
+            server.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def _require_durable(connection: psycopg.Connection[Any]) -> None:
+    for setting in ("fsync", "synchronous_commit"):
+        if connection.execute(f"SHOW {setting}").fetchone() == ("off",):
+            raise Unfit(f"PostgreSQL has {setting} off, so its commits are not durable.")
+
+
+@contextmanager
+def _queue(url: str, name: str) -> Iterator[None]:
+    with redis.Redis.from_url(url) as broker:
+        broker.ping()
+        try:
+            yield
+        finally:
+            for key in broker.scan_iter(f"{name}:*", count=1000):
+                broker.delete(key)
+
+
+def _kill(process: subprocess.Popen[str]) -> None:
+    with suppress(ProcessLookupError, PermissionError):
+        os.killpg(process.pid, signal.SIGKILL)

@@ -1,0 +1,113 @@
+"""Oversight as shipped: Celery workers, the scheduler sealing, and a policy of 100 rules."""
+
+# ruff: noqa: E402
+
+import subprocess
+import sys
+import time
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
+from functools import partial
+
+import django
+
+django.setup()
+
+from approvals import runs, summaries, visibility
+from approvals.accounts.users import add_user
+from approvals.checkpoints import decisions
+from approvals.models import Checkpoint, Run
+from approvals.policy import versions
+from approvals.words import Status
+from audit import database, keys
+from audit.access import operator
+from audit.commands import prepare_database
+from audit.models import Entry, Unsealed
+from bench.systems.oversight_flows import follow, policy
+from bench.work import Play, Setup, Work, require
+
+PAGE = 50
+PATIENCE = 60
+IN_PROGRESS = "SELECT count(*) FROM approvals_run WHERE status IN ('queued', 'running', 'waiting')"
+
+
+class Driver:
+    """Plays an agent and a reviewer, through the functions that the views call."""
+
+    def __init__(self, work: Work, setup: Setup) -> None:
+        prepare_database()
+        versions.publish(operator, policy(), "For the benchmark.")
+        self.agent = add_user(operator, "agent", ["agent"])
+        self.reviewer = add_user(operator, "reviewer", ["reviewer"])
+        self.work, self.setup = work, setup
+        self.threads = ThreadPoolExecutor(setup.threads)
+        self.processes: list[subprocess.Popen[bytes]] = []
+
+    def launch(self, *arguments: str) -> None:
+        command = [sys.executable, "-m", "oversight", *arguments]
+        self.processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
+
+    def start(self, text: str) -> str:
+        return runs.start(self.agent.actor, follow.name, {**self.work._asdict(), "text": text})
+
+    def pending(self) -> list[summaries.CheckpointSummary]:
+        inbox = visibility.inbox_for(self.reviewer.actor).select_related("run").order_by("id")
+        return summaries.of_checkpoints(list(inbox[:PAGE]))
+
+    def approve(self, pending: summaries.CheckpointSummary) -> None:
+        decision = decisions.Decision("approve", pending.opened.entry["digest"])
+        decisions.decide(self.reviewer.actor, pending.checkpoint.id, decision)
+
+    def play(self, inputs: list[str]) -> Callable[[], list[str]]:
+        ids: list[str] = []
+
+        def advance() -> bool:
+            room = self.setup.at_once - _in_progress()
+            started = [*self.threads.map(self.start, inputs[len(ids) : len(ids) + room])]
+            ids.extend(started)
+            approved = (
+                [*self.threads.map(self.approve, self.pending())] if self.work.approvals else []
+            )
+            return bool(started or approved)
+
+        while len(ids) < len(inputs):
+            self.wait_until(advance, "a run to move")
+        while _in_progress():
+            self.wait_until(lambda: advance() or not _in_progress(), "a run to end")
+        self.wait_until(lambda: not Unsealed.objects.exists(), "the sealer")
+        entries = Entry.objects.count()
+        self.wait_until(lambda: keys.last_seal().size == entries, "a seal of every entry")
+        return partial(self.results, ids)
+
+    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+        deadline = time.monotonic() + PATIENCE
+        while not condition():
+            require(all(each.poll() is None for each in self.processes), "no process had exited")
+            require(time.monotonic() < deadline, f"{PATIENCE} seconds are enough for {what}")
+            time.sleep(0.005)
+
+    def results(self, ids: list[str]) -> list[str]:
+        total = Run.objects.count()
+        ended = Run.objects.exclude(status=Status.COMPLETED).first()
+        require(not ended, f"every run completed: {ended and summaries.of_runs([ended])[0].error}")
+        approved = Checkpoint.objects.filter(status="approved").count()
+        require(approved == total * self.work.approvals, "every approval was asked for")
+        logged = Entry.objects.filter(type__in=["tool.result", "model.answered"]).count()
+        require(logged == total * self.work.laps * len(self.work.steps), "every step was logged")
+        require(keys.last_seal().size == Entry.objects.count(), "the seal covers the whole log")
+        rows = Run.objects.in_bulk(ids)
+        return [summaries.of_runs([rows[each]])[0].result for each in ids]
+
+
+def _in_progress() -> int:
+    return int(database.rows(IN_PROGRESS)[0][0])
+
+
+@contextmanager
+def playing(work: Work, setup: Setup) -> Iterator[Play]:
+    driver = Driver(work, setup)
+    driver.launch("scheduler")
+    for _ in range(setup.processes):
+        driver.launch("worker")
+    yield driver.play

@@ -1,0 +1,34 @@
+"""Runs a second, each of six steps, a plan approval and an action approval.
+
+The model and the tools answer at once, with 300 bytes. Oversight's clock stops when every run has
+completed and the scheduler has sealed every entry.
+"""
+
+from argparse import Namespace
+
+from bench.contest import OURS, Figures, compare, table
+from bench.stage import Servers
+from bench.work import Setup, Work
+
+WORK = Work(["model", "read", "read", "model", "write", "pay"])
+COMPARES = True
+OPTIONS = {
+    "runs": (1000, "runs in each round, after a tenth as many to warm up"),
+    "rounds": (3, "rounds"),
+    "workers": (2, "Oversight's Celery workers"),
+    "clients": (4, "threads that start and approve Oversight's runs"),
+    "at-once": (100, "Oversight's runs in progress"),
+    "peer-processes": (2, "processes of each peer"),
+    "langgraph-threads": (1, "threads in each process, with a connection each"),
+    "dbos-threads": (4, "threads in each process"),
+}
+
+
+def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
+    setups = {OURS: Setup(options.workers, options.clients, options.at_once)}
+    for peer, threads in (("langgraph", options.langgraph_threads), ("dbos", options.dbos_threads)):
+        setups[peer] = Setup(options.peer_processes, threads, options.peer_processes * threads)
+    systems = compare(on, WORK, options.runs, setups, options)
+    rate = systems[OURS]["median"] if OURS in systems else None
+    figures = {"runs_per_s": rate, "runs": options.runs, "rounds": options.rounds}
+    return figures | {"systems": systems}, table("refund, runs/s", systems)
