@@ -108,3 +108,47 @@ class Subject(models.Model):
         constraints = [
             models.UniqueConstraint(fields=["key", "stream", "step"], name="subject_once")
         ]
+
+
+class Job(models.Model):
+    """Long work that a worker does for a person. See `audit.jobs`."""
+
+    class Status(models.TextChoices):
+        QUEUED = "queued"
+        RUNNING = "running"
+        COMPLETED = "completed"
+        FAILED = "failed"
+        CANCELLED = "cancelled"
+
+    kind = models.CharField(max_length=60)
+    about = models.CharField(max_length=200, default="")  # What a page finds it by.
+    owner = models.CharField(max_length=60)
+    # Erasure does not reach a job, so these hold references to content and never content.
+    parameters = models.JSONField()
+    result = models.JSONField(null=True)
+    error = models.TextField(default="")
+    status = models.CharField(max_length=12, default=Status.QUEUED)
+    doing = models.CharField(max_length=100, default="")
+    done = models.BigIntegerField(default=0)
+    total = models.BigIntegerField(default=0)
+    attempts = models.IntegerField(default=0)
+    created = models.DateTimeField(auto_now_add=True)
+    # When a worker should take it: at once, or when its lease runs out.
+    due = models.DateTimeField(null=True)
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="live_jobs_are_due",
+                condition=Q(due__isnull=False, status__in=["queued", "running"])
+                | Q(due=None, status__in=["completed", "failed", "cancelled"]),
+            )
+        ]
+        indexes = [
+            models.Index(name="job_due", fields=["due"], condition=Q(due__isnull=False)),
+            models.Index(name="job_about", fields=["kind", "about", "id"]),
+        ]
+
+    @property
+    def live(self) -> bool:
+        return self.due is not None

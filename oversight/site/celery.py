@@ -1,4 +1,4 @@
-"""The Celery app. Its one message says "look in the database", so none can be lost or doubled."""
+"""The Celery app. A message only says "look in the database", so none can be lost or doubled."""
 
 from datetime import timedelta
 from typing import Any
@@ -6,6 +6,8 @@ from typing import Any
 from celery import Celery, signals
 from django.conf import settings
 
+from approvals.trials import replay
+from audit import jobs
 from oversight.engine.worker import Worker
 from oversight.site.wake_ups import wake
 
@@ -30,11 +32,18 @@ worker = Worker(
     timedelta(seconds=settings.OVERSIGHT_LEASE_SECONDS),
     settings.OVERSIGHT_MODEL,
 )
+job_runner = jobs.Runner({replay.KIND: replay.job}, worker.lease)
 
 
 @app.task(name="oversight.drain")
 def drain() -> None:
     worker.drain(call_again=wake)
+
+
+@app.task(name="oversight.take_jobs")
+def take_jobs() -> None:
+    if not worker.surroundings.closing.is_set():
+        job_runner.nudge()
 
 
 @signals.worker_ready.connect

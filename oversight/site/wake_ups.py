@@ -6,8 +6,10 @@ import time
 from typing import Any
 
 from django.db import transaction
+from django.dispatch import receiver
 
 from audit import database
+from audit.signals import job_ready
 
 logger = logging.getLogger(__name__)
 
@@ -15,6 +17,7 @@ logger = logging.getLogger(__name__)
 SPACING = 0.02
 
 _wanted = threading.Event()
+_jobs_wanted = threading.Event()
 _started = threading.Lock()
 
 
@@ -29,13 +32,22 @@ def wake(**_: Any) -> None:
         threading.Thread(target=_send, daemon=True, name="wake-ups").start()
 
 
+@receiver(job_ready)
+def wake_for_jobs(**_: Any) -> None:
+    _jobs_wanted.set()
+    wake()
+
+
 def _send() -> None:
-    from oversight.site.celery import drain  # Most commands never need Celery.
+    from oversight.site.celery import drain, take_jobs  # Most commands never need Celery.
 
     while _wanted.wait():
         _wanted.clear()
         try:
             drain.apply_async()
+            if _jobs_wanted.is_set():
+                _jobs_wanted.clear()
+                take_jobs.apply_async()
         except Exception as error:
             logger.warning("Workers cannot be woken, and will be later: %s", error)
             time.sleep(1)

@@ -1,35 +1,138 @@
+import time
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.db import connection
+
 from approvals import catalog
-from approvals.policy.parse import parse
-from approvals.policy.rules import ANY_TOOL, ORGANISATION
+from approvals.control import Control
+from approvals.policy.checks import findings
+from approvals.policy.parse import MAX_CHARACTERS, parse
+from approvals.policy.rules import ORGANISATION, flow_layer
 from approvals.policy.versions import publish
+from approvals.trials import cases, replay
+from approvals.trials.report import Summary
 from audit import commands
 from audit.access import operator
-from audit.errors import Invalid
+from audit.errors import Invalid, Refused
+from audit.jobs import Progress
+from audit.models import Entry
 
 
 class Command(commands.Command):
-    help = "Publish the organisation's policy."
+    help = "Check, test or publish a policy in a YAML file."
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
-        load = actions.add_parser("load", help="Publish the policy in a YAML file.")
-        load.add_argument("file", type=Path)
+        load = actions.add_parser("load", help="Publish it, unless it has errors.")
+        check = actions.add_parser("check", help="List its errors and warnings.")
+        test = actions.add_parser("test", help="Try it on written cases, or on the log.")
+        for action in (load, check, test):
+            action.add_argument("file", type=Path)
+            action.add_argument("--flow", help="It is this flow's layer, not the organisation's.")
         load.add_argument("--reason", default="Loaded from a file.")
+        check.add_argument("--strict", action="store_true", help="Fail on warnings too.")
+        test.add_argument("cases", type=Path, nargs="?", help="Calls and their expected verdicts.")
+        test.add_argument("--history", action="store_true", help="Replay it over the log.")
+        test.add_argument("--days", type=int, help=f"Of history. Default {replay.DEFAULT_DAYS}.")
 
-    def handle(self, *args: Any, file: Path, reason: str, **options: Any) -> None:
-        try:
-            text = file.read_text(encoding="utf-8-sig")
-        except (OSError, UnicodeDecodeError) as error:
-            raise Invalid(f"Cannot read {file} as UTF-8 text: {error}") from None
-        rules = parse(text, ORGANISATION).rules
-        known = {ANY_TOOL, *(name.casefold() for name in catalog.tools)}
-        for rule in rules:
-            if rule.tool.casefold() not in known:
-                self.stderr.write(f"Line {rule.line}: no loaded flow has a tool `{rule.tool}`.")
+    def handle(self, *args: Any, action: str, file: Path, flow: str | None, **options: Any) -> None:
+        if flow is not None and not flow.isidentifier():
+            raise Invalid("--flow takes the name of one flow.")
+        self.file, self.text = file, _read(file)
+        self.layer = flow_layer(flow) if flow else ORGANISATION
+        getattr(self, f"_{action}")(options)
+
+    def _load(self, options: dict[str, Any]) -> None:
         commands.prepare_database()
-        version = publish(operator, text, reason)
-        self.stdout.write(f"Published policy version {version} with {len(rules)} rules.")
+        self._report_findings(database=True)
+        version = publish(operator, self.text, options["reason"], self.layer)
+        self.stdout.write(f"Published policy version {version} with {self._rules()}.")
+
+    def _check(self, options: dict[str, Any]) -> None:
+        warnings = self._report_findings(database=False)
+        summary = f"{self.file} has {self._rules()}, no errors and {_count(warnings, 'warning')}."
+        if warnings and options["strict"]:
+            raise Refused(summary)
+        self.stdout.write(summary)
+
+    def _test(self, options: dict[str, Any]) -> None:
+        history, days = options["history"], options["days"]
+        if not (options["cases"] or history):
+            raise Invalid("Give a file of cases, --history, or both.")
+        if days is not None and not history:
+            raise Invalid("--days belongs only with --history.")
+        if history:
+            _require_log()
+        self._report_findings(database=history)
+        faults = [
+            options["cases"] and self._try_cases(options["cases"]),
+            history and self._replay(replay.DEFAULT_DAYS if days is None else days),
+        ]
+        if any(faults):
+            raise Refused(" ".join(filter(None, faults)))
+
+    def _try_cases(self, file: Path) -> str:
+        try:
+            written = cases.read(_read(file))
+        except Invalid as error:
+            raise Invalid(f"{file}: {error}") from None
+        state, failed = Control("", {}).with_layer(self.layer, self.text), 0
+        for case in written:
+            if failure := case.failure(state):
+                self.stdout.write(f"{file}: Line {case.line}: {case.name}: {failure}")
+                failed += 1
+        self.stdout.write(f"{len(written) - failed:,} of {_count(len(written), 'case')} passed.")
+        return f"{_count(failed, 'case')} failed." if failed else ""
+
+    def _replay(self, days: int) -> str:
+        period = replay.last_days(days)
+        summary = Summary(replay.replay(self.text, self.layer, *period, self._progress()))
+        for line in summary.lines():
+            self.stdout.write(line)
+        return summary.overruled if summary.rejected else ""
+
+    def _progress(self) -> Progress:
+        due = 0.0
+
+        def show(doing: str, done: int, total: int) -> None:
+            nonlocal due
+            if done == total or time.monotonic() >= due:
+                due = time.monotonic() + 1
+                self.stderr.write(f"{doing}: {done:,} of {total:,}", style_func=str)
+
+        return show
+
+    def _report_findings(self, database: bool) -> int:
+        """Refuses errors, and returns the number of warnings."""
+        found = findings(self.text, self.layer, database)
+        if not catalog.tools:
+            self.stderr.write("No tools are loaded to check rules against. Set OVERSIGHT_FLOWS.")
+        for line, severity, message in found:
+            self.stderr.write(f"{self.file}: {severity}: Line {line}: {message}")
+        if errors := sum(finding.severity == "error" for finding in found):
+            raise Invalid(f"{self.file} has {_count(errors, 'error')}.")
+        return len(found)
+
+    def _rules(self) -> str:
+        return _count(len(parse(self.text, self.layer).rules), "rule")
+
+
+def _require_log() -> None:
+    """A replay over a database that was just made would pass any policy."""
+    if Entry._meta.db_table not in connection.introspection.table_names():
+        raise Invalid("There is no log here. Set OVERSIGHT_HOME or DATABASE_URL as for the server.")
+    commands.prepare_database()
+
+
+def _count(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
+def _read(file: Path) -> str:
+    try:
+        with file.open(encoding="utf-8-sig") as opened:
+            return opened.read(MAX_CHARACTERS + 1)  # Enough to be refused as too large.
+    except (OSError, UnicodeDecodeError) as error:
+        raise Invalid(f"Cannot read {file} as UTF-8 text: {error}") from None

@@ -1,0 +1,114 @@
+"""The tester's form. Its fields follow the chosen tool and the rules that cover it."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from django import forms
+
+from approvals.control import Control
+from approvals.inbox.fields import ValueField
+from approvals.policy.rules import Rule, flow_of
+from approvals.trials import reach, tester
+from approvals.trials.reading import mentions
+from approvals.trials.shapes import UNKNOWN, Shape, shape_of
+from audit.errors import Invalid
+from audit.pages.text import as_json
+from audit.values import Json
+
+INSIDE = " > "
+
+
+class TesterForm(forms.Form):
+    def __init__(self, layer: str, states: Sequence[Control], posted: Mapping[str, str]) -> None:
+        """Needs a flow with a tool. A choice that is not on offer becomes the first that is."""
+        ways = {INSIDE.join(way): (way, tools) for way, tools in reach.ways().items() if tools}
+        flow = posted.get("flow", "")
+        if flow not in ways:
+            flow = max(ways, key=lambda name: _interest(layer, *ways[name]))
+        self.way, tools = ways[flow]
+        self.tool = tools.get(posted.get("tool", "")) or max(tools.values(), key=_gravity)
+        chosen = {"flow": flow, "tool": self.tool.name}
+        super().__init__({**posted, **chosen}, auto_id="tester-%s")
+        for name, offered in (("flow", ways), ("tool", tools)):
+            self.fields[name] = forms.ChoiceField(choices=[(each, each) for each in offered])
+        rules = [r for state in states for r in state.policy.rules_for(self.tool.name, self.way)]
+        self.shapes = {f"args.{name}": shape for name, shape in shape_of(self.tool).fields.items()}
+        if self.tool.preview:
+            self.shapes |= dict.fromkeys(_facts_in(rules), UNKNOWN)
+        for name, shape in self.shapes.items():
+            self.fields[name] = _field(name, shape)
+        self._add_past(rules)
+
+    def _add_past(self, rules: Sequence[Rule]) -> None:
+        for tool in sorted({rule.unless_after for rule in rules if rule.unless_after}):
+            self.fields[f"after.{tool}"] = forms.ChoiceField(
+                label=f"Earlier {tool}",
+                choices=[("", "Has not run"), ("returned", "Has returned, for the same values")],
+                required=False,
+            )
+        if any(rule.over is not None for rule in rules):
+            self.fields["earlier_calls"] = forms.IntegerField(
+                min_value=0,
+                max_value=tester.MAX_REPEATS,
+                required=False,
+                help_text="Just like this one, on top of what limits have counted so far.",
+            )
+
+    def inputs(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in ("flow", "tool")]
+
+    def clean(self) -> dict[str, Any]:
+        for name, shape in self.shapes.items():
+            text = self.cleaned_data.pop(name)
+            try:
+                if text:
+                    self.cleaned_data[name] = tester.typed(text, shape)
+            except Invalid as error:
+                self.add_error(name, str(error))
+        if not self.errors:
+            try:
+                self.tool.final_arguments(self._given("args."))
+            except Invalid as error:
+                place, _, cause = str(error).partition(": ")
+                known = f"args.{place}" in self.fields and "; " not in cause
+                self.add_error(*((f"args.{place}", cause) if known else (None, str(error))))
+        return self.cleaned_data
+
+    def supposed(self) -> tester.Supposed:
+        after = [tool for tool, returned in self._given("after.").items() if returned]
+        values = (self._given("args."), self._given("facts."))
+        repeats = self.cleaned_data.get("earlier_calls") or 0
+        return tester.Supposed(self.way, self.tool, *values, after, repeats)
+
+    def _given(self, prefix: str) -> dict[str, Json]:
+        given = self.cleaned_data.items()
+        return {name.removeprefix(prefix): v for name, v in given if name.startswith(prefix)}
+
+
+def _gravity(tool: reach.Tool) -> int:
+    return [*type(tool.effect)].index(tool.effect)
+
+
+def _interest(layer: str, way: reach.Way, tools: Mapping[str, reach.Tool]) -> tuple[bool, int]:
+    return flow_of(layer) in way, max(map(_gravity, tools.values()))
+
+
+def _facts_in(rules: Sequence[Rule]) -> list[str]:
+    read = {f"{m.name}.{m.path[0]}" for rule in rules for m in mentions(rule.when or "") if m.path}
+    read |= {name for rule in rules for name in (rule.sum, rule.per) if name}
+    return sorted(name for name in read if name.startswith("facts."))
+
+
+def _field(name: str, shape: Shape) -> ValueField:
+    source, _, key = name.partition(".")
+    if source == "facts":
+        return ValueField(
+            key, "literal", "", "A fact of the preview: true, false, a number or text."
+        )
+    if shape.kind in ("array", "object"):
+        example = " ".join(as_json(shape.example()).split())
+        return ValueField(key, "json", "", f"As JSON, like {example}")
+    hint = f"One of {', '.join(map(str, shape.choices))}" if shape.choices else shape.words
+    return ValueField(
+        key, "text", "", f"{hint[0].upper()}{hint[1:]}{', or null' * shape.nullable}."
+    )
