@@ -3,7 +3,7 @@
 from datetime import timedelta
 
 from approvals.policy import clauses
-from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, RUN, Rule, Settings, flow_of
+from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, Rule, Settings, flow_of
 from approvals.policy.verdicts import DEFAULT_MAX_SPEND, DEFAULT_MAX_STEPS
 from approvals.words import Verdict
 
@@ -45,7 +45,7 @@ def _limit(rule: Rule) -> str:
         return ""
     what = f"the total {clauses.name_of(rule.sum)}" if rule.sum else "the number of calls"
     whose = f" per {clauses.name_of(rule.per)}" if rule.per else ""
-    window = "one run" if rule.within == RUN else span(rule.within)
+    window = span(rule.within) if isinstance(rule.within, timedelta) else "one run"
     return f"once {what}{whose} would go over {rule.over:,f} in {window}"
 
 

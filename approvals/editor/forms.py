@@ -1,0 +1,86 @@
+"""The editor's smaller forms."""
+
+from typing import Any
+
+from django import forms
+
+from approvals.editor import subjects
+from approvals.editor.rule_form import written
+from approvals.inbox.fields import TypedText
+from approvals.policy.parse import MAX_CHARACTERS
+from approvals.policy.rules import PROVIDERS, Settings
+from approvals.policy.splicing import Value
+from approvals.policy.verdicts import DEFAULT_MAX_SPEND, DEFAULT_MAX_STEPS
+from audit.errors import Invalid, TooLarge
+
+ANY, NONE = "any", "none"
+
+
+class ReasonForm(forms.Form):
+    """`seen` names what the page showed, so that nothing else is acted on."""
+
+    seen = forms.CharField(widget=forms.HiddenInput)
+    reason = TypedText(required=False, widget=forms.Textarea({"rows": 3}))
+
+
+class SettingsForm(forms.Form):
+    # Each field carries what it showed, so that only what the admin changed is written.
+    providers = forms.ChoiceField(
+        label="Data may go to",
+        choices=[
+            (ANY, "Any provider that the other layers permit"),
+            *((name, f"Only {name}") for name in PROVIDERS),
+            (NONE, "No provider: stand-ins only"),
+        ],
+        show_hidden_initial=True,
+    )
+    max_steps = forms.CharField(
+        label="Steps in one run, at most",
+        help_text=f"Left empty, another layer's ceiling holds, or else {DEFAULT_MAX_STEPS}.",
+        required=False,
+        show_hidden_initial=True,
+    )
+    max_spend = forms.CharField(
+        label="US dollars for models in one run, at most",
+        help_text=f"Left empty, another layer's ceiling holds, or else {DEFAULT_MAX_SPEND}.",
+        required=False,
+        show_hidden_initial=True,
+    )
+
+    @staticmethod
+    def shown(settings: Settings) -> dict[str, str]:
+        listed = settings.providers
+        return {
+            "providers": ANY if listed is None else min(listed, default=NONE),
+            "max_steps": written(settings.max_steps),
+            "max_spend": written(settings.max_spend),
+        }
+
+    def clean(self) -> None:
+        for name in ("max_steps", "max_spend"):
+            if typed := self.cleaned_data.get(name):
+                try:
+                    value = subjects.number(typed)
+                    if name == "max_steps" and (value < 1 or "." in typed):
+                        raise Invalid("Write a whole number, 1 or more.")
+                    if typed.startswith("-"):
+                        raise Invalid("A ceiling cannot be negative.")
+                except Invalid as error:
+                    self.add_error(name, str(error))
+
+    def changes(self) -> dict[str, Value | None]:
+        values: dict[str, Any] = {name: text or None for name, text in self.cleaned_data.items()}
+        lists: dict[str, list[str] | None] = {ANY: None, NONE: []}
+        values["providers"] = lists.get(values["providers"], [values["providers"]])
+        return {name: values[name] for name in self.changed_data}
+
+
+def uploaded_text(file: Any) -> str:
+    if file is None:
+        raise Invalid("Choose a file to upload.")
+    if file.size > 4 * MAX_CHARACTERS:
+        raise TooLarge(f"A policy may have at most {MAX_CHARACTERS:,} characters.")
+    try:
+        return str(file.read().decode())
+    except UnicodeDecodeError:
+        raise Invalid("The file is not text in UTF-8. Save it as that, and try again.") from None

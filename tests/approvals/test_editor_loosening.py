@@ -1,0 +1,148 @@
+"""Which changes need a second admin."""
+
+import itertools
+import json
+from datetime import timedelta
+from decimal import Decimal
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from approvals.policy.loosening import may_loosen
+from approvals.policy.parse import parse
+from approvals.policy.verdicts import Past, Policy, Proposal
+from approvals.words import Effect, Verdict
+
+LIMIT = "ask: pay, over: 100, sum: amount, within: 1d"
+
+
+def layer(source, name="organisation"):
+    if source.startswith(("providers", "max_")):
+        return parse(f"{source}\nrules: []", name)
+    return parse(f"rules: [{{{source}}}]" if source else "rules: []", name)
+
+
+@pytest.mark.parametrize(
+    ("tight", "loose", "why"),
+    [
+        ("deny: pay", "", "deny rule is removed"),
+        ("deny: pay", "ask: pay", "deny becomes ask"),
+        ("ask: pay", "ask: pay, when: args.n > 1", "fewer calls"),
+        ("ask: pay, when: args.n > 200", "ask: pay, when: args.n > 500", "fewer calls"),
+        ('deny: "*"', "deny: pay", "removed"),
+        ("", "allow: pay", "without a person"),
+        ("allow: pay, when: args.n < 5", "allow: pay, when: args.n < 9", "without a person"),
+        ("ask: pay, quorum: 2", "ask: pay", "quorum falls from 2 to 1"),
+        ("ask: pay, reviewers: finance", "ask: pay", "any reviewer approves in place of finance"),
+        ("ask: pay, expires: 4h", "ask: pay", "from 4 hours to 7 days"),
+        ("ask: pay, expires: 8d", "ask: pay, expires: 9d", "from 8 days to 9 days"),
+        (LIMIT, LIMIT.replace("100", "200"), "rises from 100 to 200"),
+        (LIMIT, LIMIT.replace("1d", "1h"), "window shrinks"),
+        ("ask: pay", LIMIT, "only above a limit"),
+        ("deny: pay, unless_after: a, same: n", "deny: pay, unless_after: a", "earlier step"),
+        ("providers: []", "providers: [anthropic]", "go to anthropic"),
+        ("providers: [anthropic]", "", "any provider"),
+        ("max_steps: 5", "max_steps: 6", "rises from 5 to 6"),
+        ("max_spend: 2", "", "is removed"),
+    ],
+)
+def test_one_way_loosens_and_the_other_does_not(tight, loose, why):
+    [reason] = may_loosen(layer(tight), layer(loose))
+    assert why in reason
+    assert may_loosen(layer(loose), layer(tight)) == []
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "why"),
+    [
+        ("", "ask: pay, expires: 8d", "beyond the default of 7 days"),
+        ("", "max_spend: 11", "rises from 10 to 11"),
+        ("ask: pay, reviewers: a", "ask: pay, reviewers: b", "b approves in place of a"),
+        (f"{LIMIT}, when: args.n > 5", f"{LIMIT}, when: args.n > 1", "starts again"),
+        (f"{LIMIT}, per: order", LIMIT, "starts again"),
+        ("deny: pay, when: facts.new", "deny: pay, when: facts.new == true", "fewer calls"),
+    ],
+)
+def test_what_looks_harmless_and_is_not(old, new, why):
+    assert why in may_loosen(layer(old), layer(new))[0]
+
+
+def test_an_allow_in_a_flows_layer_loosens_nothing():
+    assert may_loosen(layer("", "flow:f"), layer("allow: pay", "flow:f")) == []
+
+
+CLAUSES = ["args.n > 1", "args.n >= 1", "args.n > 5.0", "args.n < 5", "args.n <= 5", "args.b"]
+WHEN = st.lists(st.sampled_from([*CLAUSES, "args.b == true", "args.n == 1"]), max_size=2)
+PARTS = {
+    "verdict": st.sampled_from(["deny", "ask", "ask", "allow"]),
+    "tool": st.sampled_from(["pay", "PAY", "*", "mail"]),
+    "when": WHEN.map(" && ".join),
+    "past": st.sampled_from(
+        [{}] * 6
+        + [{"over": o, "within": w} for o in (1, 3) for w in ("run", "1h", "3h")]
+        + [{"over": 3, "within": "1h", "sum": "n"}]
+        + [{"unless_after": "look"}, {"unless_after": "look", "same": "n"}, {"unless_after": "x"}]
+    ),
+    "reviewers": st.sampled_from([None, "finance", "legal"]),
+    "quorum": st.sampled_from([1, 2]),
+    "expires": st.sampled_from([None, "1h", "8d", "9d"]),
+}
+RULES = st.lists(st.fixed_dictionaries(PARTS), max_size=2)
+CALLS = [
+    Proposal(tool, effect, ["f"], {"n": n, "b": b}, {})
+    for (tool, effect), n, b in itertools.product(
+        [("pay", Effect.IRREVERSIBLE), ("mail", Effect.REVERSIBLE)],
+        [0, 1, 3, 5, 9.5, None],
+        [True, False, None],
+    )
+]
+
+
+def built(rules, name):
+    def keys(rule):
+        found = {rule["verdict"]: rule["tool"], "when": rule["when"]}
+        found |= rule["past"] if rule["verdict"] != "allow" else {}
+        asked = ("reviewers", "quorum", "expires") * (rule["verdict"] == "ask")
+        return {k: v for k, v in (found | {key: rule[key] for key in asked}).items() if v}
+
+    return parse(json.dumps({"rules": [keys(rule) for rule in rules]}), name)
+
+
+class OneCallAnHour(Past):
+    """Only what the earlier rules counted has a count."""
+
+    def __init__(self, rules):
+        self.counted = {self.key(rule) for rule in rules if rule.over is not None}
+
+    def key(self, rule):
+        return (rule.tool.casefold(), rule.when, rule.sum, rule.within == "run")
+
+    def total(self, rule, call, share):
+        hours = 2 if rule.within == "run" else rule.within // timedelta(hours=1)
+        return share + Decimal(hours) * (self.key(rule) in self.counted)
+
+    def has_returned(self, tool, same):
+        return tool == "look" and same.get("n", 1) == 1
+
+
+@settings(max_examples=300)
+@given(RULES, RULES, RULES, st.data())
+def test_if_it_says_no_then_no_call_gets_anything_looser(rules, added, managed, data):
+    def mutated(rule):
+        part = data.draw(st.sampled_from([None, *PARTS]))
+        return rule | {part: data.draw(PARTS[part])} if part else rule
+
+    kept = [mutated(rule) for rule in rules if data.draw(st.integers(0, 9)) < 9]
+    old, new = built(rules, "organisation"), built(kept + added[:1], "organisation")
+    if may_loosen(old, new):
+        return
+    other = built(managed[:1], "managed")
+    past = OneCallAnHour(old.rules + other.rules)
+    for call in CALLS:
+        before, after = (Policy([other, each]).judge(call, past) for each in (old, new))
+        assert [*Verdict].index(after.verdict) <= [*Verdict].index(before.verdict)
+        if before.verdict is after.verdict is Verdict.ASK:
+            needs = after.needs | {"": max(after.needs.values())}
+            assert all(needs.get(group, 0) >= count for group, count in before.needs.items())
+            assert after.expires <= before.expires
