@@ -19,13 +19,13 @@ def begin(
     on_behalf_of: str = "",
     idempotency_key: str = "",
     subjects: frozenset[str] = frozenset(),
+    undoes: str | None = None,
 ) -> str:
     """Returns the run's id. The key and the subjects are keyed hashes."""
     run_id = new_id()
     head = Head(stream_of(run_id))
-    started = event(
-        "run.started", body, started_by, root=flow, flow=flow, on_behalf_of=on_behalf_of or None
-    )
+    about = {"on_behalf_of": on_behalf_of or None, "undoes": undoes}
+    started = event("run.started", body, started_by, root=flow, flow=flow, **about)
     row = (run_id, flow, started_by, on_behalf_of, idempotency_key, *[started.time] * 3)
     tags = [Change(TAG_SUBJECT, (subject, head.stream), required=False) for subject in subjects]
     log.append(head, log.chain(head, [started]), Change(sql.START_RUN, row), *tags)

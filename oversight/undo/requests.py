@@ -1,0 +1,45 @@
+"""Asking for an undo."""
+
+from django.db import transaction
+
+from approvals.checkpoints.decisions import MAX_REASON
+from approvals.gate.starting import begin
+from approvals.models import Run
+from approvals.visibility import get_run
+from audit import log
+from audit.access import Actor, Role
+from audit.errors import Invalid, Stale
+from audit.events import event
+from audit.models import Entry, Subject
+from oversight.undo.flow import UNDO
+from oversight.undo.survey import survey
+
+UNDOERS = (Role.REVIEWER, Role.ADMIN)
+
+
+def request_undo(actor: Actor, run_id: str, digest: str, reason: str) -> str:
+    """Starts the undo and returns its id. `digest` is that of the survey that the person saw."""
+    actor.require(*UNDOERS)
+    run, reason = get_run(actor, run_id), reason.strip()
+    if not reason or len(reason) > MAX_REASON:
+        raise Invalid(f"Give a reason, of at most {MAX_REASON:,} characters.")
+    with transaction.atomic():
+        log.lock(run.stream)  # Of two requests at once, the second finds the first.
+        found = survey(run)
+        if found.obstacle or not found.undoings:
+            raise Stale(found.obstacle or "Nothing is left that can be undone.")
+        if found.digest != digest:
+            raise Stale("What would be undone has changed. Look at it again.")
+        names = log.read(run.stream, last=1)[0].body.get("subjects", [])
+        keys = Subject.objects.filter(stream=run.stream).values_list("key", flat=True)
+        started = {"input": {"reason": reason}, "subjects": names, "calls": found.calls}
+        undo_id = begin(UNDO, started, actor.id, subjects=frozenset(keys), undoes=run.id)
+        body = {"reason": reason, "steps": [call["step"] for call in found.calls]}
+        fields = {"root": run.flow, "flow": run.flow, "undo": undo_id}
+        log.record(run.stream, event("undo.requested", body, actor.id, **fields))
+    return undo_id
+
+
+def has_writes(run: Run) -> bool:
+    intents = Entry.objects.filter(stream=run.stream, type="tool.intent")
+    return run.flow != UNDO and intents.exclude(line__contains='"effect":"read"').exists()
