@@ -2,7 +2,11 @@ import os
 import socket
 from typing import Any
 
+from django.conf import settings
+
+from approvals.policy import managed
 from audit import commands
+from oversight.deploys.records import record_deploy
 from oversight.site.celery import app
 
 
@@ -11,8 +15,8 @@ class Command(commands.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         commands.prepare_database()
+        managed.load()
+        record_deploy(settings.OVERSIGHT_FLOWS)
         name = f"oversight-{os.getpid()}@{socket.gethostname()}"
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-        # Messages are JSON without content, so Celery's warning about root does not apply.
-        os.environ.setdefault("C_FORCE_ROOT", "1")
         app.worker_main(["--quiet", "worker", "--hostname", name, *alone])
