@@ -45,6 +45,11 @@ def since_approval(opened: Event) -> list[Changed]:
     ]
 
 
+def rewritten(event: Event) -> list[Changed]:
+    """What guards made of the arguments that were proposed."""
+    return _arguments(event.body["proposed"], event.body["arguments"])
+
+
 def against_plan(opened: Event) -> list[Compared]:
     """For a departure: each argument beside the bound of the step that it most resembles."""
     departure = opened.body["departure"]

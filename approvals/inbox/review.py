@@ -3,7 +3,7 @@
 from functools import cached_property
 
 from approvals.checkpoints import decisions
-from approvals.inbox import changes, lookups, timeline, wording
+from approvals.inbox import changes, grounds, lookups, timeline, wording
 from approvals.summaries import of_checkpoints
 from approvals.visibility import get_checkpoint
 from audit import log
@@ -63,6 +63,10 @@ class Review:
     @cached_property
     def started(self) -> Event:
         return log.read(self.run.stream, last=1)[0]
+
+    @cached_property
+    def visible_runs(self) -> set[str]:
+        return grounds.visible_runs(self.actor, [self.opened])
 
     @cached_property
     def late(self) -> list[Event]:

@@ -8,7 +8,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Left
 
-from approvals.inbox import changes
+from approvals.inbox import changes, grounds, wording
 from approvals.models import Checkpoint, Run
 from approvals.visibility import checkpoints_for
 from audit.access import Actor
@@ -23,13 +23,16 @@ LEADING_EVENTS = 40
 MAX_INLINE = 30_000  # Characters. A longer body is left to its event's own page, with a link.
 MAX_INDENT = 4
 STAND_IN = "stand-in:"
+ASIDE = "~"  # As in "3~1", a guard's step beside step 3.
 
 # The template in approvals/timeline/ that draws each type. Any other is drawn as labelled values.
 DRAWN_BY = {
     type: template
     for template, types in {
         "run": "run.started run.completed run.failed run.blocked run.rejected "
-        "run.denied run.expired run.stopped flow.entered value.recorded",
+        "run.denied run.expired run.stopped run.held run.retried "
+        "flow.entered value.recorded undo.requested",
+        "guard": "guard.ruled",
         "model": "model.intent model.answered model.error model.failed",
         "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
         "late": "step.late",
@@ -78,6 +81,10 @@ class Line:
         return str(versions.get("model")).startswith(STAND_IN)
 
     @property
+    def redacted(self) -> bool:
+        return any(note["did"] == "redact" for note in self.event.body.get("guards", ()))
+
+    @property
     def waited(self) -> timedelta | None:
         return self.event.time - self.checkpoint.opened if self.checkpoint else None
 
@@ -88,6 +95,7 @@ class Span:
 
     key: str | None
     lines: list[Line] = field(default_factory=list)
+    under_step: bool = False  # A guard's question, drawn right after the step that it is about.
 
     def add(self, line: Line) -> None:
         if self.lines:
@@ -113,7 +121,20 @@ class Span:
         return next((e for e in reversed(self.events) if {"tool", "arguments"} <= {*e.body}), None)
 
     @property
+    def for_guard(self) -> bool:
+        """Whether it is a guard's own question to a model."""
+        return ASIDE in (self.key or "") and self.first.type != "guard.ruled"
+
+    @property
+    def asks_model(self) -> bool:
+        first = self.first
+        refused = first.type == "step.refused" and "model" in first.body
+        return first.type.startswith("model.") or refused or wording.asks_model(first)
+
+    @property
     def effect(self) -> str | None:
+        if self.asks_model:
+            return None
         return next((e.entry["effect"] for e in self.events if "effect" in e.entry), None)
 
     @property
@@ -121,6 +142,11 @@ class Span:
         # The run never acts on a late result, so it changes nothing here.
         last = next((e for e in reversed(self.events) if e.type != "step.late"), self.first)
         verdict = last.verdict or ""
+        took_effect = last.type == "tool.result" or verdict == "happened"
+        if last.body.get("withheld") or (took_effect and "error" in last.body):
+            return "result_withheld"
+        if last.type == "guard.ruled" and verdict == "allow":
+            return "completed"
         return OUTCOMES.get(last.type) or PAST.get(verdict, verdict)
 
     @property
@@ -129,7 +155,7 @@ class Span:
 
     @property
     def indent(self) -> int:
-        return min((self.key or "").count("."), MAX_INDENT)
+        return min((self.key or "").count(".") + self.under_step, MAX_INDENT)
 
     @property
     def took(self) -> timedelta:
@@ -143,6 +169,7 @@ class Timeline:
     names: dict[str, str]
     previous: int | None  # As on a `Page`, for the pager.
     next: int | None
+    visible_runs: set[str]
 
 
 def of_run(actor: Actor, run: Run, last_seq: int, query: Mapping[str, Any]) -> Timeline:
@@ -173,7 +200,7 @@ def _entries(stream: str) -> QuerySet[Entry]:
 
 def _without_last_step(entries: list[Entry]) -> list[Entry]:
     """Leaves a step that may be cut off to the neighbouring page, unless it fills this one."""
-    keys = [Event.parse(entry.line, None).entry.get("step") for entry in entries]
+    keys = [_beside(Event.parse(entry.line, None).entry.get("step")) for entry in entries]
     others = [n for n, key in enumerate(keys) if key is None or key != keys[-1]]
     return entries[: others[-1] + 1] if others else entries
 
@@ -191,7 +218,25 @@ def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | 
         spans.setdefault(entry.get("step") or entry["seq"], Span(entry.get("step"))).add(line)
     names = names_of(entry.actor for entry in entries)
     preceding = entries[0].seq if entries and entries[0].seq > 1 else None
-    return Timeline(run_id, list(spans.values()), names, preceding, following)
+    runs = grounds.visible_runs(actor, (line.event for line in lines))
+    return Timeline(run_id, _guards_under_steps(spans), names, preceding, following, runs)
+
+
+def _beside(key: str | None) -> str | None:
+    """The step that a guard's step belongs to. Any other step belongs to itself."""
+    return key and key.partition(ASIDE)[0]
+
+
+def _guards_under_steps(spans: Mapping[str | int, Span]) -> list[Span]:
+    """A guard asks its questions before the step that it guards has an event."""
+    together: dict[str | int, list[Span]] = {}
+    for place, span in spans.items():
+        together.setdefault(_beside(span.key) or place, []).append(span)
+    for group in together.values():
+        group.sort(key=lambda span: span.for_guard)
+        for span in group[1:]:
+            span.under_step = not group[0].for_guard
+    return [span for group in together.values() for span in group]
 
 
 def _line(entry: Entry) -> Line:

@@ -32,8 +32,15 @@ def label_of(name: str) -> str:
     return capfirst(name.replace("_", " "))
 
 
+def asks_model(event: Event) -> bool:
+    """Whether it is about a guard's checkpoint before a model call, whose entry names no tool."""
+    return event.entry.get("kind") == Kind.ACTION and "tool" not in event.entry
+
+
 def consequence(opened: Event) -> str:
     tool = opened.entry.get("tool")
+    if asks_model(opened):
+        return _preview(opened, "summary") or "Sends data to a model"
     if not tool:
         return str(opened.body.get("plan", {}).get("title") or "A plan")
     return str(_preview(opened, "summary") or f"Calls {tool}")
@@ -42,11 +49,15 @@ def consequence(opened: Event) -> str:
 def kind(opened: Event) -> str:
     word = str(opened.entry["kind"])
     departs = word == Kind.PLAN and "tool" in opened.entry
+    if asks_model(opened):
+        return "Model call"
     return "Change of plan" if departs else label_of(word)
 
 
 def effect(opened: Event) -> str | None:
     """For a plan, that of its gravest step."""
+    if asks_model(opened):
+        return None  # "Read" would play down that data leaves.
     steps = opened.body.get("plan", {}).get("steps", [])
     planned = {step["effect"] for step in steps}
     gravest = (word for word in ("irreversible", "reversible", "read") if word in planned)
@@ -54,6 +65,8 @@ def effect(opened: Event) -> str | None:
 
 
 def button(opened: Event) -> str:
+    if asks_model(opened):
+        return "Approve sending this to the model"
     if opened.entry["kind"] != Kind.PLAN:
         return _preview(opened, "button") or f"Approve this call of {opened.entry['tool']}"
     if "tool" in opened.entry:
@@ -78,6 +91,8 @@ def what_happens_next(decided: Event, run: str) -> str:
     """Holds nothing from a body: it travels in a cookie, where erasure cannot reach."""
     tool, plan = decided.entry.get("tool"), decided.entry["kind"] == Kind.PLAN
     subject = ("the change of plan" if tool else "the plan") if plan else f"the call of {tool}"
+    if asks_model(decided):
+        subject = "the model call"
     outcome = decided.verdict or "voted"
     if decided.body.get("raised"):
         outcome = "raised"

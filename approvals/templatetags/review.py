@@ -6,7 +6,7 @@ from typing import Any
 
 from django import template
 
-from approvals.inbox import changes, wording
+from approvals.inbox import changes, grounds, wording
 from audit.events import Event
 from audit.values import Json, canonical
 
@@ -16,8 +16,12 @@ register = template.Library()
 for function in (wording.consequence, wording.kind, wording.effect, wording.button, wording.needed):
     register.filter(function)
 register.filter(wording.label_of)
+register.filter(wording.asks_model)
 register.filter(changes.since_approval)
 register.filter(changes.against_plan)
+register.filter(changes.rewritten)
+for ground_words in (grounds.source, grounds.deed, grounds.probabilistic):
+    register.filter(ground_words)
 
 
 @register.filter

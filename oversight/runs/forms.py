@@ -10,6 +10,7 @@ from approvals.checkpoints.decisions import MAX_REASON
 from approvals.models import Run
 from approvals.words import Status, id_prefix
 from audit.pages.filters import LogFilter
+from oversight.undo.flow import UNDO
 
 
 class RunFilter(forms.Form):
@@ -27,7 +28,8 @@ class RunFilter(forms.Form):
     def __init__(self, query: Any) -> None:
         super().__init__(query)
         # A flow that is no longer loaded still has runs, and a link may name it.
-        names = {flow.name for flow in catalog.flows.values() if flow.entry} | {query.get("flow")}
+        names = {flow.name for flow in catalog.flows.values() if flow.entry}
+        names |= {UNDO, query.get("flow")}
         offered = [(name, name) for name in sorted(filter(None, names))]
         self.fields["flow"].widget.choices = [("", "Any"), *offered]
 

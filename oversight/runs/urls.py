@@ -6,5 +6,6 @@ urlpatterns = [
     path("runs", views.runs, name="runs"),
     path("runs/<str:run_id>", views.run, name="run"),
     path("runs/<str:run_id>/stop", views.stop, name="stop-run"),
+    path("runs/<str:run_id>/retry", views.retry, name="retry-run"),
     path("runs/<str:run_id>/events/<int:seq>", views.event, name="run-event"),
 ]

@@ -5,7 +5,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_http_methods, require_safe
+from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from approvals import runs as operations
 from approvals.inbox import timeline
@@ -13,12 +13,15 @@ from approvals.summaries import of_checkpoints, of_runs
 from approvals.visibility import checkpoints_for, get_run, runs_for
 from approvals.words import LIVE
 from audit import log
-from audit.access import PEOPLE, Actor, role_required
+from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import NotFound, Stale
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
 from audit.pages.text import as_json
+from oversight.runs.costs import costs_of
 from oversight.runs.forms import RunFilter, StopForm
+from oversight.undo.links import links_of
+from oversight.undo.requests import UNDOERS, has_writes
 
 STOPPERS = [role for role in PEOPLE if role in operations.OPERATING]
 
@@ -30,7 +33,9 @@ def runs(request: HttpRequest, actor: Actor) -> HttpResponse:
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         page = page_of(form.narrow(runs_for(actor)), ["-id"], request.GET)
-        context |= {"page": page, "rows": of_runs(page.items)}
+        costs = costs_of(page.items)
+        rows = [(summary, costs[summary.run.id]) for summary in of_runs(page.items)]
+        context |= {"page": page, "rows": rows}
     return render(request, "oversight/runs/list.html", context, status=422 if form.errors else 200)
 
 
@@ -41,7 +46,9 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
     row = get_run(actor, run_id)
     last_seq = log.head_of(row.stream).seq
     # With the minute in it, the time that a wait has lasted stays true.
-    state = f"{row.status}-{row.updated.timestamp()}-{last_seq}-{time.time() // 60}"
+    state = (
+        f"{row.status}-{row.due is None}-{row.updated.timestamp()}-{last_seq}-{time.time() // 60}"
+    )
     if request.headers.get("X-Shown") == state:
         return HttpResponse(status=204)
     pending = checkpoints_for(actor).filter(run=row, closed=None).select_related("run")
@@ -55,6 +62,9 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
         "names": names_of([row.started_by, row.on_behalf_of]),
         "live": row.status in LIVE,
         "may_stop": actor.has(*STOPPERS),
+        "may_undo": actor.has(*UNDOERS) and has_writes(row),
+        "links": links_of(actor, row),
+        "cost": costs_of([row])[row.id],
         "last_seq": last_seq,
         "state": state,
     }
@@ -79,6 +89,18 @@ def stop(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
             return redirect("run", run_id)
     context = {"run": row, "summary": of_runs([row])[0], "form": form, "live": row.status in LIVE}
     return render(request, "oversight/runs/stop.html", context, status=status)
+
+
+@role_required(Role.ADMIN)
+@require_POST
+def retry(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
+    try:
+        operations.retry(actor, run_id)
+    except Stale as refusal:
+        messages.warning(request, str(refusal))
+    else:
+        messages.success(request, "The run goes on. If the cause is still there, it blocks again.")
+    return redirect("run", run_id)
 
 
 @role_required(*PEOPLE)

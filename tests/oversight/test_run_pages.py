@@ -218,4 +218,4 @@ def test_a_live_run_updates_keeps_what_is_unfolded_and_can_be_stopped(cast, site
     page.get_by_role("button", name="Stop the run").click()
     expect(page.locator("h1")).to_contain_text("Stopped")
     assert refund.error == "The customer withdrew."
-    assert page.locator("[hx-trigger]").count() == 0
+    assert page.locator("main [hx-trigger]").count() == 0
