@@ -4,7 +4,20 @@
 and can do no more than choose among the paths below.
 """
 
-from oversight import NotDone, approve_plan, at_most, decide, flow, name_run
+import re
+
+from oversight import (
+    GuardAnswer,
+    GuardedCall,
+    NotDone,
+    approve_plan,
+    at_most,
+    decide,
+    flow,
+    guard,
+    name_run,
+    rewrite,
+)
 from oversight.shop import stand_ins
 from oversight.shop.answers import AccountRoute, Claim, Enquiry, Marketing, Route, invented_order
 from oversight.shop.money import euros
@@ -20,6 +33,8 @@ from oversight.shop.tools import (
     subscribe_marketing,
     unsubscribe_marketing,
 )
+
+CARD_NUMBER = re.compile(r"(?<![\w-])[0-9]{4}(?:[ -]?[0-9]{4}){3}\b")
 
 
 @flow(tools=[get_order, list_orders, list_invoices])
@@ -138,6 +153,13 @@ def support(customer_id: str, message: str) -> str:
     # `Rejected`, `Denied` and `Expired` are left uncaught, so that the run's status tells of them.
     except NotDone as refusal:
         return f"Sorry. {refusal}"
+
+
+@guard(before=decide, flows=[support])
+def mask_card_numbers(call: GuardedCall) -> GuardAnswer | None:
+    """Customers paste them into messages, and no model needs one."""
+    masked, found = CARD_NUMBER.subn("[card number]", call.arguments["data"])
+    return rewrite(data=masked) if found else None
 
 
 def _about(order: Order) -> str:

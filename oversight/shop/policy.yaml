@@ -8,3 +8,9 @@ rules:
     reviewers: finance
     quorum: 2
     reason: A refund above €500 needs two people from finance.
+  - ask: pay_refund
+    over: 2
+    per: order_id
+    within: 1d
+    reviewers: finance
+    reason: A third refund of one order within a day goes to finance.

@@ -42,6 +42,10 @@ class Receipt(Record):
     amount: Decimal
 
 
+class Preference(Record):
+    was_subscribed: bool
+
+
 @tool(effect=Effect.READ)
 def get_customer(customer_id: str) -> Customer:
     return Customer.model_validate(_customer(customer_id))
@@ -111,13 +115,20 @@ def pay_refund(order_id: str, amount: Amount) -> Receipt:
 
 
 @tool(effect=Effect.REVERSIBLE, idempotent=True)
-def unsubscribe_marketing(customer_id: str) -> None:
-    _set_marketing(customer_id, False)
+def restore_marketing(customer_id: str, result: Preference) -> None:
+    """Not the opposite call, which would subscribe someone who never was."""
+    _set_marketing(customer_id, result.was_subscribed)
 
 
-@tool(effect=Effect.REVERSIBLE, idempotent=True)
-def subscribe_marketing(customer_id: str) -> None:
-    _set_marketing(customer_id, True)
+# Not idempotent: a second attempt would report what the first had set as the earlier state.
+@tool(effect=Effect.REVERSIBLE, undo=restore_marketing)
+def unsubscribe_marketing(customer_id: str) -> Preference:
+    return _set_marketing(customer_id, False)
+
+
+@tool(effect=Effect.REVERSIBLE, undo=restore_marketing)
+def subscribe_marketing(customer_id: str) -> Preference:
+    return _set_marketing(customer_id, True)
 
 
 def describe_deletion(customer_id: str) -> Preview:
@@ -152,9 +163,12 @@ def _customer(customer_id: str) -> models.Customer:
     return customer
 
 
-def _set_marketing(customer_id: str, wanted: bool) -> None:
-    if not models.Customer.objects.filter(id=customer_id, deleted=False).update(marketing=wanted):
-        raise NotDone(NO_ACCOUNT)
+def _set_marketing(customer_id: str, wanted: bool) -> Preference:
+    changed = models.Customer.objects.filter(id=customer_id, deleted=False, marketing=not wanted)
+    if changed.update(marketing=wanted):
+        return Preference(was_subscribed=not wanted)
+    _customer(customer_id)  # Raises if nothing changed because there is no such account.
+    return Preference(was_subscribed=wanted)
 
 
 def _require_refundable(order: models.Order, amount: Decimal) -> None:

@@ -152,3 +152,14 @@ def test_a_refund_with_claude(ask_claude):
 )
 def test_claude_can_return_the_other_answer_types(ask_claude, replies):
     assert ask_claude("Bonjour", *replies).status == "completed"
+
+
+def test_a_card_number_never_reaches_the_model(ask_claude):
+    run = ask_claude("Hello, A-1001 4111 1111 1111 1111.", {"value": "clarify"})
+    assert run.events("model.intent")[0].body["data"] == "Hello, A-1001 [card number]."
+
+
+def test_a_third_refund_of_one_order_in_a_day_goes_to_finance(shop):
+    for _ in range(2):
+        assert claim_refund(5).approve().approve().status == "completed"
+    assert claim_refund(5).approve().pending.body["needs"] == {"finance": 1}
