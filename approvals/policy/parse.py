@@ -17,6 +17,11 @@ MAX_NESTING = 10
 VERDICTS = [str(verdict) for verdict in Verdict]
 OPTIONS = [name for name in Rule.model_fields if name not in ("id", "line", "verdict", "tool")]
 QUOTE_IT = "Put quotes around a value that starts with *, ! or &, or that holds a colon."
+_PASTED = {
+    "\t": "Indent with spaces, not tabs.",
+    "\xa0": "There is a no-break space on this line or the one before. Type a plain space.",
+    "```": "Remove the ``` lines around the text.",
+}
 
 Fields = dict[str, yaml.Node]
 M = TypeVar("M", bound=BaseModel)
@@ -86,8 +91,8 @@ def compose(text: str) -> yaml.Node | None:
         root: yaml.Node | None = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line if error.problem_mark else 0
-        tabbed = "\t" in "".join(text.split("\n")[line : line + 1])
-        advice = "Indent with spaces, not tabs." if tabbed else QUOTE_IT
+        near = "".join(text.split("\n")[max(line - 1, 0) : line + 1])
+        advice = next((_PASTED[odd] for odd in _PASTED if odd in near), QUOTE_IT)
         raise Fault(line + 1, f"{error.problem}. {advice}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n")

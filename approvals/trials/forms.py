@@ -102,9 +102,7 @@ def _facts_in(rules: Sequence[Rule]) -> list[str]:
 def _field(name: str, shape: Shape) -> ValueField:
     source, _, key = name.partition(".")
     if source == "facts":
-        return ValueField(
-            key, "literal", "", "A fact of the preview: true, false, a number or text."
-        )
+        return ValueField(key, "text", "", "A fact of the preview: true, false, a number or text.")
     if shape.kind in ("array", "object"):
         example = " ".join(as_json(shape.example()).split())
         return ValueField(key, "json", "", f"As JSON, like {example}")

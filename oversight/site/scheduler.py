@@ -7,10 +7,11 @@ from collections.abc import Callable
 from django.db import close_old_connections
 
 from approvals.checkpoints.recheck import recheck
-from audit import sealer
+from approvals.policy import managed
+from audit import jobs, sealer
 from oversight.engine import sweeper
 from oversight.site.celery import app
-from oversight.site.wake_ups import wake
+from oversight.site.wake_ups import wake, wake_for_jobs
 
 logger = logging.getLogger(__name__)
 
@@ -20,6 +21,11 @@ AFTER_FAILURE = 2.0
 def wake_workers() -> None:
     if sweeper.work_is_due() and not _wake_ups_waiting():
         wake()
+
+
+def wake_for_due_jobs() -> None:
+    if jobs.due().exists() and not _wake_ups_waiting():
+        wake_for_jobs()
 
 
 def _wake_ups_waiting() -> bool:
@@ -32,9 +38,12 @@ def _wake_ups_waiting() -> bool:
 # Each duty, with the seconds between its rounds.
 DUTIES: list[tuple[Callable[[], object], float]] = [
     (wake_workers, 0.25),
+    (wake_for_due_jobs, 1),
+    (jobs.prune, 3600),
     (sweeper.expire_overdue, 0.5),
     (sweeper.prune_tallies, 600),
     (recheck, 0.5),
+    (managed.follow, 1),
     (sealer.seal, 0.5),
 ]
 

@@ -163,6 +163,20 @@ def test_a_sound_rule_has_no_findings(rules):
     assert found(*rules) == []
 
 
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("rules:\n\t- deny: ship", "not tabs"),
+        ("rules:\n- deny:\xa0ship\n  reason: No.", "no-break space"),
+        ("```yaml\nrules: []\n```", "Remove the ```"),
+        ("rules:\n- {deny: ship, over: 5, within: run, sum: AMOUNT}", "no argument `AMOUNT`"),
+    ],
+)
+def test_text_that_was_pasted_or_retyped_is_refused_with_its_cause(text, cause):
+    [finding] = findings(text, "organisation", database=False)
+    assert (finding.severity, cause in finding.message) == ("error", True)
+
+
 def test_a_flows_layer_is_checked_against_that_flow():
     allow, unreachable = found("allow: ship", "deny: track", layer="flow:shipping")
     assert "can only tighten" in allow.message

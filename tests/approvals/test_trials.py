@@ -218,7 +218,7 @@ def test_the_tester_explains_both_verdicts_and_runs_nothing(cast):
     assert "valid integer" in tried(**{"args.order": "one"})
     assert "needs a value for amount" in tried(**{"args.amount": ""})
     steering.set_dial(operator, "month_end", Dial.ASK_EVERY_WRITE, "For now.")
-    assert "In force Ask 1 reviewer must approve within 7 d . The flow&#x27;s dial" in tried()
+    assert "In force Ask 1 reviewer must approve within 7 d. The flow&#x27;s dial" in tried()
     steering.freeze(operator, "*", "Stocktaking.")
     assert "In force Deny Writes are frozen: Stocktaking." in tried()
     assert noted() == []
@@ -309,9 +309,9 @@ def test_a_failed_case_says_why(tmp_path):
     - {tool: pay, flow: payment, args: {order: 1, amount: 21}, expect: ask, reviewers: finance}
     - {tool: pay, flow: month_end, args: {order: 1, amount: 1}, expect: deny}
     """
-    refusal, out, _ = policy("test", *saved(tmp_path, rules=SMALL, written=written))
+    refusal, out, err = policy("test", *saved(tmp_path, rules=SMALL, written=written))
     assert (refusal, out.splitlines()[-1]) == ("3 cases failed.", "2 of 5 cases passed.")
-    assert "Line 3: Too much: expected allow, got ask 1 reviewer. default: This cannot" in out
+    assert "Line 3: Too much: expected allow, got ask 1 reviewer. default: This cannot" in err
 
 
 @pytest.mark.parametrize(

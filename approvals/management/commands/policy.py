@@ -81,7 +81,7 @@ class Command(commands.Command):
         state, failed = Control("", {}).with_layer(self.layer, self.text), 0
         for case in written:
             if failure := case.failure(state):
-                self.stdout.write(f"{file}: Line {case.line}: {case.name}: {failure}")
+                self.stderr.write(f"{file}: Line {case.line}: {case.name}: {failure}")
                 failed += 1
         self.stdout.write(f"{len(written) - failed:,} of {_count(len(written), 'case')} passed.")
         return f"{_count(failed, 'case')} failed." if failed else ""
