@@ -7,18 +7,21 @@ from typing import Any
 from django.db import transaction
 
 from approvals import catalog, sql
+from approvals.accounts.users import find_user
 from approvals.checkpoints import requests
+from approvals.checkpoints.decisions import MAX_REASON
 from approvals.gate.starting import begin
-from approvals.models import Run, User
+from approvals.models import Run
 from approvals.signals import run_ready
 from approvals.visibility import get_run
 from approvals.words import LIVE, Status
 from audit import log
 from audit.access import Actor, Role
-from audit.database import Change, Conflict
+from audit.database import Conflict
 from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import event
 from audit.key_files import keyed_hash
+from audit.statements import Change
 from audit.subjects import subject_key
 from audit.values import canonical, plain
 
@@ -62,6 +65,8 @@ def start(
 def stop(actor: Actor, run_id: str, reason: str = "") -> None:
     """Final. A call that is already in flight finishes, and its result is kept as evidence."""
     actor.require(*OPERATING)
+    if len(reason) > MAX_REASON:
+        raise Invalid(f"A reason may have at most {MAX_REASON:,} characters.")
     run = get_run(actor, run_id)
     with transaction.atomic():
         head = log.lock(run.stream)
@@ -118,7 +123,6 @@ def _check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
 
 def _pseudonym(username: str) -> str:
     # A misspelt name would quietly let that person decide their own request.
-    named = User.objects.filter(username__iexact=username.strip()) if username.isprintable() else []
-    for user in named:
+    if user := find_user(username.strip()):
         return user.pseudonym
     raise Invalid("on_behalf_of must name a user of Oversight. Name customers in `subjects`.")

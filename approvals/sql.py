@@ -1,9 +1,77 @@
-"""The statements that every run pays for. Everything else uses the ORM."""
+"""The statements that every run pays for. Everything else uses the ORM.
 
-START_RUN = """
-    INSERT INTO approvals_run (id, flow, started_by, on_behalf_of, idempotency_key,
+Those that change or check something stand in the order in which a commit takes its locks.
+`status || ''` keeps the planner on the primary key, and off the index by status.
+"""
+
+from audit.statements import Statement
+
+START_RUN = Statement(
+    "id text, flow text, started_by text, on_behalf_of text, key text, at timestamptz",
+    """INSERT INTO approvals_run (id, flow, started_by, on_behalf_of, idempotency_key,
         created, updated, due, status, epoch, lost_leases, cost, status_seq)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, 'queued', 0, 0, 0, 1) ON CONFLICT DO NOTHING"""
+    SELECT id, flow, started_by, on_behalf_of, key, at, at, at, 'queued', 0, 0, 0, 1
+    FROM given WHERE true ON CONFLICT DO NOTHING""",
+)
+
+# By the worker that holds the lease. Without a status, the run just goes on.
+KEEP_RUN = Statement(
+    """id text, epoch int, at timestamptz, cost bigint, title_seq int,
+    status text, due timestamptz, seq int""",
+    """UPDATE approvals_run AS r SET updated = g.at, cost = g.cost,
+        title_seq = coalesce(g.title_seq, r.title_seq),
+        status = coalesce(g.status, r.status),
+        due = CASE WHEN g.status IS NULL THEN r.due ELSE g.due END,
+        status_seq = CASE WHEN g.status IS NULL THEN r.status_seq ELSE g.seq END
+    FROM given g
+    WHERE r.id = g.id AND r.id {among:id} AND r.epoch = g.epoch AND r.status || '' = 'running'""",
+)
+
+# From outside a lease: it fences whichever worker holds the run.
+TAKE_RUN = Statement(
+    "at timestamptz, status text, due timestamptz, seq int, id text",
+    """UPDATE approvals_run AS r
+    SET updated = g.at, status = g.status, due = g.due, status_seq = g.seq, epoch = r.epoch + 1
+    FROM given g WHERE r.id = g.id AND r.id {among:id}""",
+)
+
+# The share lock makes a change of policy wait for this commit, or this commit see the change.
+SAME_CONTROL = Statement(
+    "revision text",
+    """SELECT 1 FROM approvals_control locked, given
+    WHERE locked.id = 1 AND locked.revision = given.revision {for_share}""",
+)
+
+KEEP_TALLY = Statement(
+    "key text, seq bigint",
+    """SELECT 1 FROM approvals_tally locked, given g
+    WHERE locked.key = g.key AND locked.seq = g.seq
+        AND locked.key {among:key} AND locked.seq {among:seq} {for_share}""",
+)
+
+# Two calls that read the same total want the same number, and only one of them gets it.
+ADD_TALLY = Statement(
+    "key text, seq bigint, at timestamptz, expires timestamptz, before text, after text, run text",
+    """INSERT INTO approvals_tally (key, seq, time, expires, before, after, run)
+    SELECT * FROM given WHERE true ORDER BY key ON CONFLICT DO NOTHING""",
+)
+
+OPEN_CHECKPOINT = Statement(
+    """id text, run text, seq int, kind text, flow text, tool text, groups text,
+    opened timestamptz, deadline timestamptz""",
+    """INSERT INTO approvals_checkpoint (id, run_id, seq, kind, flow, tool, groups, opened,
+        deadline, status)
+    SELECT *, 'pending' FROM given""",
+)
+
+CLOSE_CHECKPOINT = Statement(
+    "status text, at timestamptz, id text",
+    """UPDATE approvals_checkpoint AS c SET status = g.status, closed = g.at
+    FROM given g WHERE c.id = g.id AND c.id {among:id} AND c.status || '' = 'pending'""",
+)
+
+# Last, so that no wait for a lock comes between it and the commit.
+BEFORE_DEADLINE = Statement("deadline timestamptz", "SELECT 1 FROM given WHERE {now} < deadline")
 
 # A running run is due when its lease has run out. Raising the epoch fences the last holder.
 CLAIM_RUNS = """
@@ -14,27 +82,7 @@ CLAIM_RUNS = """
     WHERE id IN (SELECT id FROM ready)
     RETURNING id, epoch, lost_leases, (SELECT revision FROM approvals_control WHERE id = 1)"""
 
-_LEASED = "WHERE id = ? AND epoch = ? AND status = 'running'"
-_PROGRESS = "UPDATE approvals_run SET updated = ?, cost = ?, title_seq = coalesce(?, title_seq)"
-KEEP_RUN = f"{_PROGRESS} {_LEASED}"
-MOVE_RUN = f"{_PROGRESS}, status = ?, due = ?, status_seq = ? {_LEASED}"
-
-# From outside a lease: it fences whichever worker holds the run.
-TAKE_RUN = """
-    UPDATE approvals_run SET updated = ?, status = ?, due = ?, status_seq = ?, epoch = epoch + 1
-    WHERE id = ?"""
-
-# The share lock makes a change of policy wait for this commit, or this commit see the change.
-SAME_CONTROL = "SELECT 1 FROM approvals_control WHERE id = 1 AND revision = ? {for_share}"
 READ_NEWER_CONTROL = "SELECT revision, state FROM approvals_control WHERE id = 1 AND revision <> ?"
-BEFORE_DEADLINE = "SELECT 1 WHERE {now} < ?"
-
-OPEN_CHECKPOINT = """
-    INSERT INTO approvals_checkpoint (id, run_id, seq, kind, flow, tool, groups, opened, deadline,
-        status)
-    VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, 'pending')"""
-CLOSE_CHECKPOINT = """
-    UPDATE approvals_checkpoint SET status = ?, closed = ? WHERE id = ? AND closed IS NULL"""
 
 # One snapshot of a checkpoint, its run, and its stream from the request to the head.
 READ_CHECKPOINT = """
@@ -48,8 +96,3 @@ READ_CHECKPOINT = """
 LAST_TALLY = "SELECT seq, after, run FROM approvals_tally WHERE key = ? ORDER BY seq DESC LIMIT 1"
 FIRST_TALLY_SINCE = """
     SELECT before FROM approvals_tally WHERE key = ? AND time > ? ORDER BY time, seq LIMIT 1"""
-# Two calls that read the same total want the same number, and only one of them gets it.
-ADD_TALLY = """
-    INSERT INTO approvals_tally (key, seq, time, expires, before, after, run)
-    VALUES (?, ?, ?, ?, ?, ?, ?) ON CONFLICT DO NOTHING"""
-KEEP_TALLY = "SELECT 1 FROM approvals_tally WHERE key = ? AND seq = ? {for_share}"

@@ -1,57 +1,45 @@
 """Runs named SQL on either database, for the few statements that every step pays for.
 
-Statements use `?` for parameters and the placeholders in `DIALECTS`. A group of changes is
-all-or-nothing: on PostgreSQL it travels as one prepared statement, elsewhere as a transaction.
+A commit is all-or-nothing: on PostgreSQL it travels as one prepared statement, elsewhere as a
+transaction. Commits that a process makes at the same moment travel together.
 """
 
-import itertools
-import re
 import threading
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
-from functools import lru_cache
-from typing import Any, NamedTuple
+from functools import partial
+from typing import Any
 
+import orjson
 import psycopg
-from django.db import connections
+from django.db import Error, connections
 
-DIALECTS = {
-    "postgresql": {
-        "now": "clock_timestamp()",
-        "for_share": "FOR SHARE",
-        "skip_locked": "FOR UPDATE SKIP LOCKED",
-    },
-    # SQLite has one writer at a time, which is stronger than either lock.
-    "sqlite": {"now": "strftime('%Y-%m-%d %H:%M:%f', 'now')", "for_share": "", "skip_locked": ""},
-}
+from audit.grouping import Group
+from audit.statements import Change, Statement, as_one, in_dialect
+
 UNMET = "OV001"  # Raised by the database function audit_require.
+MAX_GROUPED_BYTES = 100_000  # A larger commit goes alone, and holds up no other.
 
-# Set by `oversight.testing`, so that a simulated run never reaches a real log.
+# Set by `approvals.private`, so that a simulated run never reaches a real log.
 private: ContextVar[Any] = ContextVar("private_database", default=None)
-
-# SQLite's own wait for the write lock polls with sleeps; threads queue here instead.
-_sqlite_writer = threading.Lock()
 
 Row = tuple[Any, ...]
 Execute = Callable[[str, Sequence[Any]], list[Row]]
+Commit = list[tuple[Statement, bytes]]  # Each row as JSON.
 
-
-class Change(NamedTuple):
-    """A statement that must find or change a row, unless it is not `required`."""
-
-    sql: str
-    params: Sequence[Any]
-    required: bool = True
+_group: Group[Commit] = Group()
+# SQLite's own wait for the write lock polls with sleeps; threads queue here instead.
+_sqlite_writer = threading.Lock()
 
 
 class Conflict(Exception):
-    """A required change found no row, so nothing was written."""
+    """A required statement missed a row, so nothing was written."""
 
-    def __init__(self, change: Change) -> None:
-        super().__init__(change.sql)
-        self.sql = change.sql
+    def __init__(self, statement: Statement) -> None:
+        super().__init__(statement.sql)
+        self.statement = statement
 
 
 def rows(sql: str, *params: Any) -> list[Row]:
@@ -59,74 +47,82 @@ def rows(sql: str, *params: Any) -> list[Row]:
         return execute(sql, params)
 
 
-def apply(changes: Sequence[Change]) -> None:
-    """Commits all the changes or none. Required ones take their locks in the order given."""
+def apply(changes: Iterable[Change]) -> None:
+    """Commits all the changes or none."""
+    commit = [
+        (
+            statement,
+            orjson.dumps(dict(zip(statement.names, row, strict=True)), option=orjson.OPT_UTC_Z),
+        )
+        for statement, row in changes
+    ]
     database = _database()
-    if database.vendor == "postgresql" and not database.in_atomic_block:
-        _apply_at_once(database, changes)
+    large = sum(len(row) for _, row in commit) > MAX_GROUPED_BYTES
+    if large or database.in_atomic_block or private.get():
+        _send(database, [commit])
     else:
-        _apply_in_turn(database, changes)
+        _group.commit(commit, partial(_send, database), partial(_undone, database))
 
 
 def in_transaction() -> bool:
     return bool(_database().in_atomic_block)
 
 
-def marks(columns: int, count: int = 1) -> str:
-    return ",".join([f"({','.join('?' * columns)})"] * count)
-
-
 def _database() -> Any:
     return private.get() or connections["default"]
 
 
-def _apply_at_once(database: Any, changes: Sequence[Change]) -> None:
-    sql = _as_one(tuple((change.sql, change.required) for change in changes))
+def _undone(database: Any, error: BaseException) -> bool:
+    """False if the commit may have landed: the connection was lost, or the server shut down."""
+    if isinstance(error, Error) and database.vendor == "postgresql":
+        state = getattr(error.__cause__, "sqlstate", None)
+        return state is not None and not state.startswith(("08", "57"))
+    return isinstance(error, Conflict | Error)
+
+
+def _send(database: Any, commits: list[Commit]) -> None:
+    given: dict[Statement, list[bytes]] = {}
+    for commit in commits:
+        for statement, row in commit:
+            given.setdefault(statement, []).append(row)
+    statements = tuple(sorted(given, key=lambda statement: statement.rank))
+    arrays = [f"[{b','.join(given[each]).decode()}]" for each in statements]
+    counts = [len(given[each]) for each in statements if each.required]
+    if database.vendor == "postgresql" and not database.in_atomic_block:
+        _at_once(database, statements, arrays, counts)
+    else:
+        _in_turn(database, statements, arrays, counts)
+
+
+def _at_once(
+    database: Any, statements: tuple[Statement, ...], arrays: list[str], counts: list[int]
+) -> None:
     with _borrow(database) as execute:
         try:
-            execute(sql, [param for change in changes for param in change.params])
+            execute(as_one(statements), [*arrays, *counts])
         except psycopg.Error as error:
             if error.sqlstate != UNMET:
                 raise
-            raise Conflict(changes[int(error.diag.message_detail or "")]) from None
+            raise Conflict(statements[int(error.diag.message_detail or "")]) from None
 
 
-def _apply_in_turn(database: Any, changes: Sequence[Change]) -> None:
+def _in_turn(
+    database: Any, statements: tuple[Statement, ...], arrays: list[str], counts: list[int]
+) -> None:
     nested = database.in_atomic_block
-    with nullcontext() if nested else _sqlite_writer, _borrow(database) as execute:
+    with nullcontext() if nested or private.get() else _sqlite_writer, _borrow(database) as execute:
         execute("SAVEPOINT changes" if nested else "BEGIN IMMEDIATE", ())
         try:
-            for change in changes:
-                if not execute(_returning(change.sql), change.params) and change.required:
-                    raise Conflict(change)
+            for place, statement in enumerate(statements):
+                found = execute(statement.on(database.vendor), [arrays[place]])
+                if statement.required and len(found) != counts[place]:
+                    raise Conflict(statement)
             execute("RELEASE changes" if nested else "COMMIT", ())
         except BaseException:
             # SQLite rolls back by itself on some errors, such as a full disk.
             if getattr(database.connection, "in_transaction", True):
                 execute("ROLLBACK TO changes" if nested else "ROLLBACK", ())
             raise
-
-
-def _returning(sql: str) -> str:
-    return sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING 1"
-
-
-@lru_cache(maxsize=512)
-def _as_one(shape: tuple[tuple[str, bool], ...]) -> str:
-    parts = ",".join(f"c{n} AS ({_returning(sql)})" for n, (sql, _) in enumerate(shape))
-    checks = ",".join(
-        f"audit_require(EXISTS(SELECT FROM c{n}), {n})"
-        for n, (_, required) in enumerate(shape)
-        if required
-    )
-    return f"WITH {parts} SELECT {checks}"
-
-
-@lru_cache(maxsize=512)
-def _in_dialect(sql: str, vendor: str) -> str:
-    sql = sql.format_map(DIALECTS[vendor])
-    numbers = itertools.count(1)
-    return sql if vendor == "sqlite" else re.sub(r"\?", lambda _: f"${next(numbers)}", sql)
 
 
 @contextmanager
@@ -136,23 +132,23 @@ def _borrow(database: Any) -> Iterator[Execute]:
         if database.vendor == "sqlite":
             if database.connection is None:
                 database.connect()
-            yield lambda sql, params: _on_sqlite(database.connection, sql, params)
+            yield partial(_on_sqlite, database.connection)
         elif database.connection is not None:
-            yield lambda sql, params: _on_postgres(database.connection, sql, params)
+            yield partial(_on_postgres, database.connection)
         else:
             pool = database.pool
             if pool.closed:
                 pool.open()
             borrowed = pool.getconn()
             try:
-                yield lambda sql, params: _on_postgres(borrowed, sql, params)
+                yield partial(_on_postgres, borrowed)
             finally:
                 pool.putconn(borrowed)
 
 
 def _on_postgres(connection: Any, sql: str, params: Sequence[Any]) -> list[Row]:
     cursor: psycopg.RawCursor[Row] = psycopg.RawCursor(connection)
-    cursor.execute(_in_dialect(sql, "postgresql"), params, prepare=bool(params))
+    cursor.execute(in_dialect(sql, "postgresql"), params, prepare=bool(params))
     return cursor.fetchall() if cursor.rownumber is not None else []
 
 
@@ -162,4 +158,4 @@ def _on_sqlite(connection: Any, sql: str, params: Sequence[Any]) -> list[Row]:
         str(param.astimezone(UTC).replace(tzinfo=None)) if isinstance(param, datetime) else param
         for param in params
     ]
-    return list(connection.execute(_in_dialect(sql, "sqlite"), values).fetchall())
+    return list(connection.execute(in_dialect(sql, "sqlite"), values).fetchall())

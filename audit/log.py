@@ -1,33 +1,48 @@
 """Appending to streams and reading them back."""
 
 from collections.abc import Iterable, Sequence
-from datetime import datetime
 
 from django.db import transaction
 
 from audit import database
-from audit.database import Change, marks
 from audit.events import Event, Head, Link, entry_hash, link
+from audit.statements import Change, Statement, marks
 from audit.values import canonical
 
 # Moving the head takes the stream's row lock, and fails if anyone else appended first.
-MOVE_HEAD = "UPDATE audit_stream SET seq = ?, hash = ? WHERE name = ? AND seq = ?"
-OPEN_STREAM = """
-    INSERT INTO audit_stream (seq, hash, name) VALUES (?, ?, ?) ON CONFLICT (name)
-    DO UPDATE SET seq = excluded.seq, hash = excluded.hash WHERE audit_stream.seq = 0"""
+MOVE_HEAD = Statement(
+    "name text, before int, seq int, hash text",
+    """UPDATE audit_stream AS s SET seq = g.seq, hash = g.hash
+    FROM given g WHERE s.name = g.name AND s.name {among:name} AND s.seq = g.before""",
+)
+OPEN_STREAM = Statement(
+    MOVE_HEAD.columns,
+    """INSERT INTO audit_stream (name, seq, hash) SELECT name, seq, hash FROM given WHERE true
+    ON CONFLICT (name) DO UPDATE SET seq = excluded.seq, hash = excluded.hash
+    WHERE audit_stream.seq = 0""",
+)
+ADD_ENTRY = Statement(
+    """stream text, seq int, type text, at timestamptz, actor text,
+    root text, flow text, tool text, verdict text, line text""",
+    """INSERT INTO audit_entry (stream, seq, type, time, actor, root, flow, tool, verdict, line)
+    SELECT * FROM given""",
+    required=False,
+)
+ADD_BODY = Statement(
+    "stream text, seq int, salt text, text text",
+    "INSERT INTO audit_body (stream, seq, salt, text) SELECT * FROM given",
+    required=False,
+)
 LOCK_STREAM = """
     INSERT INTO audit_stream (name, seq) VALUES (?, 0)
     ON CONFLICT (name) DO UPDATE SET seq = audit_stream.seq RETURNING seq, hash"""
 READ_HEAD = "SELECT seq, hash FROM audit_stream WHERE name = ?"
 READ_LINE = "SELECT line FROM audit_entry WHERE stream = ? AND seq = ?"
-ADD_ENTRIES = """
-    INSERT INTO audit_entry (stream, seq, type, time, actor, root, flow, tool, verdict, line)
-    VALUES """
-ADD_BODIES = "INSERT INTO audit_body (stream, seq, salt, text) VALUES "
 READ_EVENTS = """
     SELECT e.stream, e.line,
         (SELECT text FROM audit_body b WHERE b.stream = e.stream AND b.seq = e.seq)
     FROM audit_entry e WHERE """
+_COLUMNS = ("type", "time", "actor", "root", "flow", "tool", "verdict")
 
 
 def chain(head: Head, events: Iterable[Event]) -> list[Link]:
@@ -48,26 +63,13 @@ def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
         database.apply(changes)
         return head
     end = links[-1].head
-    entries: list[object] = []
-    bodies: list[object] = []
-    for entry, line, salt, body, after in links:
-        time = datetime.fromisoformat(entry["time"])
-        entries += (end.stream, after.seq, entry["type"], time, entry["actor"])
-        entries += (entry.get(name, "") for name in ("root", "flow", "tool", "verdict"))
-        entries.append(line)
-        bodies += (end.stream, after.seq, salt, body)
-    if head.seq:
-        move = Change(MOVE_HEAD, (end.seq, end.hash, end.stream, head.seq))
-    else:
-        move = Change(OPEN_STREAM, (end.seq, end.hash, end.stream))
-    database.apply(
-        [
-            move,
-            *changes,
-            Change(ADD_ENTRIES + marks(10, len(links)), entries, required=False),
-            Change(ADD_BODIES + marks(4, len(links)), bodies, required=False),
-        ]
-    )
+    move = MOVE_HEAD if head.seq else OPEN_STREAM
+    commit = [Change(move, (end.stream, head.seq, end.seq, end.hash)), *changes]
+    for entry, line, salt, body, (stream, seq, _) in links:
+        columns = [entry.get(name, "") for name in _COLUMNS]
+        commit.append(Change(ADD_ENTRY, (stream, seq, *columns, line)))
+        commit.append(Change(ADD_BODY, (stream, seq, salt, body)))
+    database.apply(commit)
     return end
 
 

@@ -11,9 +11,10 @@ from approvals.signals import run_ready
 from approvals.words import CheckpointStatus, Kind, Status, is_id
 from audit import database, log
 from audit.access import Actor, Role
-from audit.database import Change, Conflict
+from audit.database import Conflict
 from audit.errors import Forbidden, Invalid, NotFound, Stale
 from audit.events import Event, Head
+from audit.statements import Change
 from audit.values import Json
 
 MAX_REASON = 10_000
@@ -89,12 +90,12 @@ def decide(actor: Actor, checkpoint_id: str, decision: Decision) -> Event:
         if decision.digest != seen.opened.entry["digest"]:
             raise Stale("The digest is not that of this checkpoint. Look at it again.")
         deadline = requests.deadline_of(seen.opened)
-        in_time = [Change(sql.BEFORE_DEADLINE, [deadline])] if deadline else []
+        in_time = [Change(sql.BEFORE_DEADLINE, (deadline,))] if deadline else []
         event = _event(actor, seen, decision)
         try:
             _commit(seen, event, *in_time)
         except Conflict as conflict:
-            late = conflict.sql == sql.BEFORE_DEADLINE
+            late = conflict.statement is sql.BEFORE_DEADLINE
         else:
             return event
 

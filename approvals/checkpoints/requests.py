@@ -8,8 +8,8 @@ from typing import Any
 
 from approvals import sql
 from approvals.words import CheckpointStatus, Kind, new_id
-from audit.database import Change
 from audit.events import SYSTEM, Event, event, timestamp
+from audit.statements import Change
 from audit.values import Json, canonical
 
 # What a decision is bound to.

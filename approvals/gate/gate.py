@@ -21,9 +21,10 @@ from approvals.gate.passage import Guards, Outcome, Passage, Shown
 from approvals.gate.steps import Call, Step
 from approvals.policy.verdicts import Bounds, Ground, Ruling
 from approvals.words import Status, Verdict
-from audit.database import Change, Conflict
+from audit.database import Conflict
 from audit.events import Event
 from audit.key_files import KeyUnusable
+from audit.statements import Change
 
 logger = logging.getLogger(__name__)
 P = ParamSpec("P")
@@ -105,15 +106,15 @@ def _pass(step: Step, way: Callable[[Passage], Outcome]) -> Event:
     state, passed, contended = control.remembered(), _EARLIEST, 0
     while True:
         outcome = way(Passage(step, state, max(datetime.now(UTC), passed)))
-        conditions = [Change(sql.SAME_CONTROL, [state.revision]), *outcome.changes]
+        conditions = [Change(sql.SAME_CONTROL, (state.revision,)), *outcome.changes]
         if outcome.deadline:
-            conditions.append(Change(sql.BEFORE_DEADLINE, [outcome.deadline]))
+            conditions.append(Change(sql.BEFORE_DEADLINE, (outcome.deadline,)))
         try:
             step.journal.commit(outcome.event, *conditions)
         except Conflict as conflict:
-            if conflict.sql == sql.SAME_CONTROL:
+            if conflict.statement is sql.SAME_CONTROL:
                 state = control.current()
-            elif conflict.sql == sql.BEFORE_DEADLINE:
+            elif conflict.statement is sql.BEFORE_DEADLINE:
                 passed = outcome.deadline or passed  # The database's clock may be ahead of ours.
             else:
                 contended += 1  # Another call took the tally's next row.

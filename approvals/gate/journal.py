@@ -13,8 +13,9 @@ from approvals.checkpoints import requests
 from approvals.gate.history import History
 from approvals.words import Status, stream_of
 from audit import database, log
-from audit.database import Change, Conflict
+from audit.database import Conflict
 from audit.events import Event, Link
+from audit.statements import Change
 
 logger = logging.getLogger(__name__)
 
@@ -143,9 +144,9 @@ class Journal:
                     [self._run_row(links, status, due), *conditions, *self._rows(links, events)],
                 )
             except Conflict as conflict:
-                if conflict.sql in (sql.KEEP_RUN, sql.MOVE_RUN):
+                if conflict.statement is sql.KEEP_RUN:
                     return False
-                if conflict.sql != log.MOVE_HEAD:
+                if conflict.statement is not log.MOVE_HEAD:
                     raise
                 # Whoever appended either fenced us, which the next try finds, or added evidence.
                 self._head = log.head_of(self._head.stream)
@@ -174,10 +175,8 @@ class Journal:
     def _run_row(self, links: list[Link], status: Status | None, due: datetime | None) -> Change:
         titles = (link.head.seq for link in links if link.entry["type"] == "run.named")
         progress = (datetime.now(UTC), self.history.cost, max(titles, default=None))
-        if status is None:
-            return Change(sql.KEEP_RUN, (*progress, self.run_id, self.epoch))
-        moved = (status.value, due, self._head.seq + len(links))
-        return Change(sql.MOVE_RUN, (*progress, *moved, self.run_id, self.epoch))
+        moved = (status and status.value, due, self._head.seq + len(links))
+        return Change(sql.KEEP_RUN, (self.run_id, self.epoch, *progress, *moved))
 
     def _rows(self, links: list[Link], events: list[Event]) -> list[Change]:
         return [

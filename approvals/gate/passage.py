@@ -13,8 +13,8 @@ from approvals.gate.steps import Call, Guarded, Step
 from approvals.gate.tallies import CountedPast, RunPast
 from approvals.policy.verdicts import Ground, Proposal, Ruling
 from approvals.words import STAND_IN, Effect, Kind, Verdict
-from audit.database import Change
 from audit.events import Event, event
+from audit.statements import Change
 from audit.values import Json
 
 _DOUBT_ASKS = Ground(Verdict.ASK, "in_doubt", "Nobody knows whether this took effect.")

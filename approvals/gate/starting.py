@@ -6,10 +6,14 @@ from approvals import sql
 from approvals.signals import run_ready
 from approvals.words import new_id, stream_of
 from audit import log
-from audit.database import Change
 from audit.events import Head, event
+from audit.statements import Change, Statement
 
-TAG_SUBJECT = "INSERT INTO audit_subject (key, stream, step) VALUES (?, ?, '')"
+TAG_SUBJECT = Statement(
+    "key text, stream text",
+    "INSERT INTO audit_subject (key, stream, step) SELECT *, '' FROM given",
+    required=False,
+)
 
 
 def begin(
@@ -26,8 +30,8 @@ def begin(
     head = Head(stream_of(run_id))
     about = {"on_behalf_of": on_behalf_of or None, "undoes": undoes}
     started = event("run.started", body, started_by, root=flow, flow=flow, **about)
-    row = (run_id, flow, started_by, on_behalf_of, idempotency_key, *[started.time] * 3)
-    tags = [Change(TAG_SUBJECT, (subject, head.stream), required=False) for subject in subjects]
+    row = (run_id, flow, started_by, on_behalf_of, idempotency_key, started.time)
+    tags = [Change(TAG_SUBJECT, (subject, head.stream)) for subject in subjects]
     log.append(head, log.chain(head, [started]), Change(sql.START_RUN, row), *tags)
     run_ready.send(None)
     return run_id

@@ -15,9 +15,9 @@ from approvals.policy.rules import Rule
 from approvals.policy.verdicts import Ground, Past, Proposal
 from approvals.words import Verdict
 from audit import database
-from audit.database import Change
 from audit.events import Event
 from audit.key_files import keyed_hash
+from audit.statements import Change
 from audit.values import Json, canonical
 
 _EXACT = Context(prec=700)  # Enough for any sum of doubles.
@@ -81,7 +81,7 @@ class RunPast(Past):
 
     def changes(self) -> list[Change]:
         changes = []
-        for key, row in sorted(self._next.items()):  # One order of locks, so no deadlock.
+        for key, row in self._next.items():
             totals = (str(row.before), str(_EXACT.add(row.before, row.share)))
             if row.seq > 1:  # If the chain has been pruned away, another call may begin it anew.
                 changes.append(Change(sql.KEEP_TALLY, (key, row.seq - 1)))

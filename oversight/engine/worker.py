@@ -19,6 +19,8 @@ logger = logging.getLogger(__name__)
 BATCH = 16
 DRAIN_SECONDS = 30
 POLL_SECONDS = 0.25
+# The pauses between looks after the last claim, while wake-ups are being spaced out.
+LINGER = (0.005, 0.01, 0.015, 0.03)
 
 
 class Worker:
@@ -45,16 +47,20 @@ class Worker:
                 return
 
     def _drain(self, until: float) -> bool:
+        lingering = iter(LINGER)
         while time.monotonic() < until and not self.surroundings.closing.is_set():
             self._nudged.clear()
             room = min(self.capacity - len(self._active), BATCH)
             claimed = claim(room, self.lease) if room > 0 else []
             for journal in claimed:
                 self._start(journal)
-            if not self._active:
+            if claimed:
+                lingering = iter(LINGER)
+            pause = next(lingering, None)
+            if pause is None and not self._active:
                 return True
             if len(claimed) < BATCH:
-                self._nudged.wait(POLL_SECONDS)
+                self._nudged.wait(pause or POLL_SECONDS)
         return False
 
     def _start(self, journal: Journal) -> None:

@@ -1,5 +1,6 @@
 """The Celery app. A message only says "look in the database", so none can be lost or doubled."""
 
+import gc
 from datetime import timedelta
 from typing import Any
 
@@ -48,6 +49,8 @@ def take_jobs() -> None:
 
 @signals.worker_ready.connect
 def _look_at_once(**_: Any) -> None:
+    gc.freeze()  # Loaded code is never garbage, so the collector need not walk it.
+    gc.set_threshold(20_000)
     wake()
 
 

@@ -13,8 +13,9 @@ from audit.signals import job_ready
 
 logger = logging.getLogger(__name__)
 
-# Wake-ups within this time become one message: a busy worker finds the work without them.
-SPACING = 0.02
+# Wake-ups within this time become one message: a busy worker finds the work without them,
+# and one that has just run out of work goes on looking for this long.
+SPACING = 0.05
 
 _wanted = threading.Event()
 _jobs_wanted = threading.Event()

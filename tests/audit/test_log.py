@@ -1,10 +1,16 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
 import pytest
 from django.db import DatabaseError, connection, transaction
 
 from audit import log
-from audit.database import Change, Conflict
+from audit.database import Conflict
 from audit.events import Head, event
 from audit.models import Entry, Unsealed
+from audit.statements import Change, Statement
+
+EXISTS = Statement("name text", "SELECT 1 FROM audit_stream s, given WHERE s.name = given.name")
 
 
 def note(text="hello"):
@@ -35,10 +41,10 @@ def test_an_append_from_an_old_head_is_refused(db, appended):
 
 def test_an_unmet_requirement_writes_nothing(db):
     head = log.record("a", note())
-    unmet = Change("SELECT 1 FROM audit_stream WHERE name = ?", ["missing"])
+    unmet = Change(EXISTS, ("missing",))
     with pytest.raises(Conflict) as conflict:
         log.append(head, log.chain(head, [note()]), unmet)
-    assert conflict.value.sql == unmet.sql
+    assert conflict.value.statement is EXISTS
     assert log.head_of("a") == head
     assert Entry.objects.count() == 1
 
@@ -64,3 +70,25 @@ def test_the_database_refuses_to_change_the_log(db):
         with pytest.raises(DatabaseError, match="append-only"), connection.cursor() as cursor:
             cursor.execute(statement)
     assert log.read("a")[0].body == {"text": "hello"}
+
+
+def test_commits_that_travel_together_succeed_or_fail_each_for_itself(db):
+    log.record("present", note())
+    together = threading.Barrier(24)
+
+    def append_often(n):
+        head, refused = Head(f"s{n}"), 0
+        together.wait()
+        for turn in range(10):
+            needed = Change(EXISTS, ("missing" if (n + turn) % 5 == 0 else "present",))
+            try:
+                head = log.append(head, log.chain(head, [note(f"{n}/{turn}")]), needed)
+            except Conflict:
+                refused += 1
+        return refused
+
+    with ThreadPoolExecutor(24) as pool:
+        assert list(pool.map(append_often, range(24))) == [2] * 24
+    for n in range(24):
+        kept = [f"{n}/{turn}" for turn in range(10) if (n + turn) % 5]
+        assert [each.body["text"] for each in log.read(f"s{n}")] == kept
