@@ -109,7 +109,7 @@ def _flow(actor: Actor, name: str) -> catalog.FlowSpec:
         offer = ", ".join(sorted(filter(actor.reaches, known))) or "none; set OVERSIGHT_FLOWS"
         raise Invalid(f"There is no flow {name[:MAX_NAME]!r}. Flows that can be started: {offer}.")
     if not catalog.flows[name].entry:
-        raise Invalid(f"{name} runs only inside another flow, unless it says entry=True.")
+        raise Invalid(f"{name} cannot be started from outside. A nested flow needs entry=True.")
     return catalog.flows[name]
 
 

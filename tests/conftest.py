@@ -74,21 +74,30 @@ def catalog_restored():
 @pytest.hookimpl(wrapper=True)
 def pytest_make_collect_report(collector):
     """The flows, tools and guards of a test module are known only to its own tests."""
-    if not isinstance(collector, pytest.Module):
-        return (yield)
     with catalog_restored():
-        report = yield
-        collector.defined = [dict(names) for names in catalogs()]
-    return report
+        return (yield)
+
+
+def register(defined):
+    from oversight import Flow, Tool
+    from oversight.guards import Guard
+
+    for kind, names in zip((Tool, Flow, Guard), catalogs(), strict=True):
+        if isinstance(defined, kind):
+            names[defined.name] = defined
+    if isinstance(defined, Flow):
+        for part in (*defined.tools, *defined.flows):
+            register(part)
+    if isinstance(defined, Tool):
+        register(defined.undo)
 
 
 @pytest.fixture(autouse=True)
 def own_catalog(request):
     with catalog_restored():
-        for names, own in zip(
-            catalogs(), request.node.getparent(pytest.Module).defined, strict=True
-        ):
-            names.update(own)
+        for defined in vars(request.module).values():
+            if type(defined).__module__.startswith("oversight."):
+                register(defined)
         yield
 
 

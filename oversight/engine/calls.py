@@ -20,6 +20,7 @@ from oversight.errors import NotDone, ToolError
 if TYPE_CHECKING:
     from oversight.tools import Tool
 
+UNSEEN = "(Left out, because no guard has seen it.)"
 running_key: ContextVar[str] = ContextVar("idempotency_key")
 
 
@@ -94,7 +95,7 @@ class ToolStep:
         def keep_late(ended: Ended) -> None:
             late = self._ending(ended, began)
             if guarding.guards and "result" in late.body:
-                late.body["result"] = "(Left out, because no guard has seen it.)"
+                late.body["result"] = UNSEEN
             self.step.journal.keep_late(late)
 
         ending = self._ending(self._attempt(function, intent, keep_late), began)

@@ -208,4 +208,6 @@ def _note(guard: Guard, did: str) -> dict[str, Json]:
 
 
 def _failed(guard: Guard, cause: str) -> GuardFailed:
-    return GuardFailed(f"The guard {guard.name} failed. {cause}")
+    return GuardFailed(
+        f"The {'probabilistic ' * guard.probabilistic}guard {guard.name} failed. {cause}"
+    )

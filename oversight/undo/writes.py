@@ -6,9 +6,7 @@ from enum import Enum, auto
 
 from approvals.words import Effect
 from audit.events import Event
-
-# What the engine logs in place of a late result that an after-guard should have seen.
-UNSEEN = "(Left out, because no guard has seen it.)"
+from oversight.engine.calls import UNSEEN
 
 
 class Fate(Enum):
