@@ -34,6 +34,9 @@ def add(layer: str, rule: Rule, keys: Mapping[str, str], text: str) -> str:
 
 
 def change(layer: str, key: str, rule: Rule, keys: Mapping[str, str], text: str) -> str:
+    known = keyed(parse(text, layer).rules)
+    if key not in known and meaning(rule) in map(meaning, known.values()):
+        return text  # The form was sent twice.
     rules, place = _find(layer, key, text)
     old, rules[place] = rules[place], rule
     changed = [name for name, value in rule if value != getattr(old, name)]

@@ -28,7 +28,7 @@ class SettingsForm(forms.Form):
     providers = forms.ChoiceField(
         label="Data may go to",
         choices=[
-            (ANY, "Any provider that the other layers permit"),
+            (ANY, "Any provider"),
             *((name, f"Only {name}") for name in PROVIDERS),
             (NONE, "No provider: stand-ins only"),
         ],

@@ -10,7 +10,7 @@ from django.views.decorators.http import require_safe
 from approvals import control
 from approvals.editor.showing import Change, Text
 from approvals.models import Draft
-from approvals.policy import versions
+from approvals.policy import drafts, versions
 from approvals.policy.rules import MANAGED, ORGANISATION
 from approvals.policy.sentences import DEFAULT_CEILINGS, layer_title
 from audit.access import Actor, Role, role_required
@@ -26,12 +26,12 @@ READERS = (Role.ADMIN, Role.COMPLIANCE)
 def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
     state, admin = control.current(), actor.has(Role.ADMIN)
     texts = [Text(name, versions.in_force(name)) for name in versions.layers()]
-    own = Draft.objects.filter(author=actor.id).defer("text", "base").order_by("layer")
+    own = Draft.objects.filter(author=actor.id).defer("text").order_by("layer")
     context = {
         "version": state.policy.version,
         "layers": [t for t in texts if t.rules or t.settings or t.layer == ORGANISATION],
         "flows": [text for text in texts if text.flow],
-        "drafts": [(layer_title(draft.layer), draft) for draft in own] if admin else [],
+        "drafts": [(layer_title(d.layer), d, drafts.behind(d)) for d in own] if admin else [],
         "edits": admin,
         "ceilings": DEFAULT_CEILINGS,
     }

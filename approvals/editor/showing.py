@@ -108,10 +108,11 @@ def of_draft(draft: Draft) -> dict[str, Any]:
 
 def notices(actor: Actor) -> dict[str, Any]:
     """What an admin is told on every page: proposals to decide, and a broken managed file."""
-    rows = list(publishing.proposals().exclude(author=actor.id).values("id", "layer", "author"))
-    names = names_of(row["author"] for row in rows)
+    others = publishing.proposals().exclude(author=actor.id).defer("text")
+    waiting = [draft for draft in others if not drafts.behind(draft)]
+    names = names_of(draft.author for draft in waiting)
     proposals = [
-        {"id": row["id"], "title": layer_title(row["layer"]), "author": names[row["author"]]}
-        for row in rows
+        {"id": draft.id, "title": layer_title(draft.layer), "author": names[draft.author]}
+        for draft in waiting
     ]
     return {"proposals": proposals, "fault": managed.fault()}

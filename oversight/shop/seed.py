@@ -9,6 +9,7 @@ from django.db import transaction
 
 from approvals import control
 from approvals.policy import versions
+from approvals.policy.rules import ORGANISATION
 from audit.access import operator
 from oversight.shop import conversations
 from oversight.shop.models import Customer, Invoice, Order
@@ -50,7 +51,7 @@ MESSAGES = [
 
 
 def publish_policy() -> None:
-    if control.current().policy.version == 0:
+    if ORGANISATION not in control.current().layers:
         versions.publish(operator, POLICY.read_text("utf-8"), "The shop example's policy.")
 
 

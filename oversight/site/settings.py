@@ -17,6 +17,7 @@ ROOT = Path(__file__).resolve().parents[2]
 OVERSIGHT_HOME = Path(env.str("OVERSIGHT_HOME", "") or ".oversight").expanduser().resolve()
 OVERSIGHT_FLOWS = [name.strip() for name in env.list("OVERSIGHT_FLOWS", default=[]) if name.strip()]
 OVERSIGHT_MODEL = env.str("OVERSIGHT_MODEL", "")
+OVERSIGHT_MANAGED_POLICY = env.str("OVERSIGHT_MANAGED_POLICY", "")
 OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
 OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
 SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS

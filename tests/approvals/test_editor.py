@@ -161,6 +161,7 @@ def test_a_form_finds_its_rule_after_another_tab_has_moved_or_changed_it(adam):
     for _ in ("a click", "a second click"):
         adam.post(f"{first}/remove")
     adam.resend(second, reason="No mail.")
+    assert adam.post(second, verdict="deny", tool="send_mail", reason="No mail.").status_code == 200
     assert adam.draft.text == f"# Ours.\nrules:\n{DENY}    reason: No mail.\n"
     page = adam.post(second, verdict="ask", tool="send_mail", reason="Typed.")
     assert (page.status_code, "Typed." in page.text, "as a new rule" in page.text) == (409, 1, 1)
@@ -273,6 +274,8 @@ def test_an_approval_is_bound_to_the_text_and_the_layer_that_were_shown(adam, ad
     newer = f"max_steps: 9\n{BASE}"
     publish(newer)
     assert (ada.act("approve", url).status_code, versions.in_force(ORG)) == (409, newer)
+    assert "proposes a change" not in ada.get("/policy").text
+    assert "propose it again" in adam.get("/policy").text
     adam.act("keep-mine")
     adam.act("publish")
     ada.act("approve", url)

@@ -73,21 +73,24 @@ def test_an_allow_in_a_flows_layer_loosens_nothing():
 
 
 CLAUSES = ["args.n > 1", "args.n >= 1", "args.n > 5.0", "args.n < 5", "args.n <= 5", "args.b"]
-WHEN = st.lists(st.sampled_from([*CLAUSES, "args.b == true", "args.n == 1"]), max_size=2)
-PARTS = {
-    "verdict": st.sampled_from(["deny", "ask", "ask", "allow"]),
-    "tool": st.sampled_from(["pay", "PAY", "*", "mail"]),
-    "when": WHEN.map(" && ".join),
-    "past": st.sampled_from(
-        [{}] * 6
-        + [{"over": o, "within": w} for o in (1, 3) for w in ("run", "1h", "3h")]
-        + [{"over": 3, "within": "1h", "sum": "n"}]
-        + [{"unless_after": "look"}, {"unless_after": "look", "same": "n"}, {"unless_after": "x"}]
-    ),
-    "reviewers": st.sampled_from([None, "finance", "legal"]),
-    "quorum": st.sampled_from([1, 2]),
-    "expires": st.sampled_from([None, "1h", "8d", "9d"]),
+CLAUSES += ["args.b == true", "args.n == 1"]
+VALUES = {
+    "verdict": ["ask", "deny", "allow"],
+    "tool": ["*", "pay", "PAY", "mail"],
+    "when": ["", *CLAUSES],
+    "past": [
+        {},
+        *({"over": over, "within": within} for over in (1, 3) for within in ("run", "1h", "3h")),
+        {"over": 3, "within": "1h", "sum": "n"},
+        *({"unless_after": "look"}, {"unless_after": "look", "same": "n"}, {"unless_after": "x"}),
+    ],
+    "reviewers": [None, "finance", "legal"],
+    "quorum": [1, 2],
+    "expires": [None, "1h", "8d", "9d"],
 }
+PARTS = {part: st.sampled_from(values) for part, values in VALUES.items()}
+PARTS["when"] = st.lists(st.sampled_from(CLAUSES), max_size=2).map(" && ".join)
+PARTS["past"] = st.just({}) | PARTS["past"]
 RULES = st.lists(st.fixed_dictionaries(PARTS), max_size=2)
 CALLS = [
     Proposal(tool, effect, ["f"], {"n": n, "b": b}, {})
@@ -126,7 +129,7 @@ class OneCallAnHour(Past):
         return tool == "look" and same.get("n", 1) == 1
 
 
-@settings(max_examples=300)
+@settings(max_examples=200)
 @given(RULES, RULES, RULES, st.data())
 def test_if_it_says_no_then_no_call_gets_anything_looser(rules, added, managed, data):
     def mutated(rule):
@@ -134,10 +137,21 @@ def test_if_it_says_no_then_no_call_gets_anything_looser(rules, added, managed, 
         return rule | {part: data.draw(PARTS[part])} if part else rule
 
     kept = [mutated(rule) for rule in rules if data.draw(st.integers(0, 9)) < 9]
-    old, new = built(rules, "organisation"), built(kept + added[:1], "organisation")
+    assert_sound(rules, kept + added[:1], managed[:1])
+
+
+@pytest.mark.parametrize("part", VALUES)
+def test_the_same_holds_for_every_change_to_one_part_of_a_rule(part):
+    plain = {name: values[0] for name, values in VALUES.items()}
+    for old, new in itertools.permutations(VALUES[part], 2):
+        assert_sound([plain | {part: old}], [plain | {part: new}], [])
+
+
+def assert_sound(old_rules, new_rules, managed):
+    old, new = built(old_rules, "organisation"), built(new_rules, "organisation")
     if may_loosen(old, new):
         return
-    other = built(managed[:1], "managed")
+    other = built(managed, "managed")
     past = OneCallAnHour(old.rules + other.rules)
     for call in CALLS:
         before, after = (Policy([other, each]).judge(call, past) for each in (old, new))

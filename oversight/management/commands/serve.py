@@ -4,6 +4,7 @@ from typing import Any
 from django.core.management import call_command
 
 from approvals import catalog
+from approvals.policy import managed
 from audit import commands
 from oversight.site import supervisor
 
@@ -17,6 +18,7 @@ class Command(commands.Command):
     def handle(self, *args: Any, port: int, **options: Any) -> None:
         supervisor.require_free(port)
         call_command("migrate", verbosity=0)
+        managed.load()
         welcome = self.prepare()
         supervisor.serve(port, lambda url: self._announce(url, welcome))
 
