@@ -1,12 +1,18 @@
 """What the frame around every page shows."""
 
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import NoReverseMatch, is_valid_path, reverse
 
+from approvals import catalog
+from approvals.editor.showing import notices
+from approvals.visibility import SEE_ALL
 from audit.access import PEOPLE, Actor, Role, actor_of
+from oversight.deploys.records import unacknowledged
+from oversight.steering.measures import banners
 
 
 class Section(NamedTuple):
@@ -29,6 +35,10 @@ class Section(NamedTuple):
 SECTIONS = [
     Section("Inbox", "inbox", "inbox", (Role.REVIEWER,)),
     Section("Runs", "runs", "runs", PEOPLE),
+    Section("Policy", "policy", "shield", (Role.COMPLIANCE, Role.ADMIN)),
+    Section("Flows", "flows", "code", SEE_ALL),
+    Section("Controls", "controls", "warning", SEE_ALL),
+    Section("Deploys", "deploys", "code", (Role.ADMIN,)),
     Section("Log", "log", "log", (Role.COMPLIANCE, Role.ADMIN)),
     Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
     Section("API docs", "/api/v1/docs", "code", PEOPLE),
@@ -46,6 +56,11 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     if hasattr(request, "user") and request.user.is_authenticated:
         context["viewer"] = actor = actor_of(request)
         context["viewer_standing"] = [*sorted(actor.roles), *sorted(actor.groups)]
+        # A template calls it, so only a whole page pays for the queries.
+        context["new_deploys"] = cache(unacknowledged) if actor.has(Role.ADMIN) else None
+        context["policy_notices"] = partial(notices, actor) if actor.has(Role.ADMIN) else None
+        context["flow_names"] = sorted(catalog.flows)
+        context["banners"] = banners  # The template calls it, so a fragment pays for no query.
         context["navigation"] = [
             {"url": url, "current": request.path.startswith(url), **section._asdict()}
             for url, section in sections_for(actor).items()

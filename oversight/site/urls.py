@@ -8,7 +8,12 @@ urlpatterns = [
     path("healthz", views.health, name="health"),
     path("", include("approvals.accounts.urls")),
     path("", include("approvals.inbox.urls")),
+    path("", include("approvals.editor.urls")),
+    path("", include("approvals.trials.urls")),
     path("", include("oversight.runs.urls")),
+    path("", include("oversight.steering.urls")),
+    path("", include("oversight.undo.urls")),
+    path("", include("oversight.deploys.urls")),
     path("", include("audit.pages.urls")),
     path("api/v1/", include("oversight.api.urls")),
 ]

@@ -68,3 +68,79 @@ if (decision) {
     if (click.detail > 1 && click.target.closest("button")) click.preventDefault();
   });
 }
+
+// Halting: the button that opens the popover picks the scope, and the one inside it names it.
+const halt = document.getElementById("halt");
+if (halt) {
+  const scope = document.getElementById("halt-scope");
+  const nameScope = () => {
+    const name = scope.value === "*" ? "everything" : scope.value;
+    document.getElementById("halt-now").textContent = `Halt ${name}`;
+    document.getElementById("halt-outcome").replaceChildren();
+  };
+  scope.addEventListener("change", nameScope);
+  document.addEventListener("click", ({ target }) => {
+    const opener = target.closest("[data-halt]");
+    if (!opener) return;
+    scope.value = opener.dataset.halt;
+    nameScope();
+  });
+  // The usual place for trouble is behind the popover, and silence here would pass for a halt.
+  halt.addEventListener("htmx:afterRequest", ({ detail }) => {
+    if (detail.successful) return;
+    const notice = document.createElement("p");
+    notice.className = "notice bad";
+    notice.textContent = "The halt was not confirmed. Try again, or run “oversight halt” on the server.";
+    document.getElementById("halt-outcome").replaceChildren(notice);
+  });
+}
+
+// A diagram that is wider than the screen opens on its start.
+for (const diagram of document.querySelectorAll(".diagram")) {
+  const { e: x } = diagram.querySelector(".node").getCTM();
+  diagram.scrollLeft = x - diagram.clientWidth / 2;
+}
+
+// A rule's form is redrawn when its tool changes. What was typed during the request is kept.
+const ruleForm = document.getElementById("rule");
+if (ruleForm) {
+  const typed = new Set();
+  ruleForm.addEventListener("input", ({ target }) => typed.add(target));
+  ruleForm.addEventListener("htmx:beforeRequest", ({ detail }) => {
+    if (detail.target.id === "rule-fields") typed.clear();
+  });
+  ruleForm.addEventListener("htmx:afterSettle", ({ detail }) => {
+    if (detail.target.id !== "rule-fields") return;
+    for (const old of [...typed].filter((input) => !input.isConnected)) {
+      const fresh = document.getElementById(old.id);
+      if (!fresh || typed.has(fresh)) continue;
+      Object.assign(fresh, { value: old.value, checked: old.checked });
+      fresh.dispatchEvent(new Event("input", { bubbles: true }));
+    }
+  });
+}
+
+// A draft as YAML: line numbers, links to a line, and a warning before typed text is left behind.
+const yaml = document.getElementById("yaml");
+if (yaml) {
+  const numbers = yaml.previousElementSibling;
+  let unsaved = "unsaved" in yaml.dataset;
+  yaml.addEventListener("scroll", () => (numbers.scrollTop = yaml.scrollTop));
+  yaml.addEventListener("input", () => {
+    numbers.textContent = yaml.value.split("\n").map((_, index) => index + 1).join("\n");
+    unsaved = true;
+  });
+  yaml.form.addEventListener("submit", () => (unsaved = false));
+  addEventListener("beforeunload", (leaving) => unsaved && leaving.preventDefault());
+  const showLine = () => {
+    const line = Number(/^#line-(\d+)$/.exec(location.hash)?.[1]);
+    if (!line) return;
+    const lines = yaml.value.split("\n");
+    const start = lines.slice(0, line - 1).reduce((sum, each) => sum + each.length + 1, 0);
+    yaml.focus();
+    yaml.setSelectionRange(start, start + (lines[line - 1] ?? "").length);
+    yaml.scrollTop = (line - 4) * parseFloat(getComputedStyle(yaml).lineHeight);
+  };
+  addEventListener("hashchange", showLine);
+  showLine();
+}

@@ -1,0 +1,46 @@
+from argparse import ArgumentParser
+from types import SimpleNamespace
+from typing import Any, cast
+
+from django.db import connection
+
+from approvals import catalog, control, steering
+from approvals.control import EVERYTHING
+from approvals.models import Control
+from audit import commands
+from audit.access import operator
+from audit.errors import Refused
+from audit.models import Entry
+
+
+class Command(commands.Command):
+    help = "Halt everything or one flow, or lift that halt. Needs only the database."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--flow", default=EVERYTHING, help="By default, everything.")
+        parser.add_argument("--reason", required=True)
+        parser.add_argument("--lift", action="store_true")
+
+    def handle(self, *args: Any, flow: str, reason: str, lift: bool, **options: Any) -> None:
+        # Setting one up, as other commands do, would report a halt that holds nothing.
+        if Control._meta.db_table not in connection.introspection.table_names():
+            raise Refused("This database is empty. Check OVERSIGHT_HOME and DATABASE_URL.")
+        if not lift:
+            _admit_if_logged(flow)
+            steering.halt(operator, flow, reason)
+        elif flow in control.current().halts:
+            steering.lift_halt(operator, flow, reason)
+        else:
+            raise Refused(f"There is no such halt to lift. {_in_force()}")
+        self.stdout.write(f"The halt is lifted. {_in_force()}" if lift else _in_force())
+
+
+def _admit_if_logged(flow: str) -> None:
+    """Workers may still run a flow that the code here has lost. A halt needs only its name."""
+    if flow and flow not in catalog.flows and Entry.objects.filter(flow=flow).exists():
+        catalog.flows[flow] = cast(catalog.FlowSpec, SimpleNamespace(name=flow))
+
+
+def _in_force() -> str:
+    scopes = ["everything" if scope == EVERYTHING else scope for scope in control.current().halts]
+    return f"Halted: {', '.join(scopes)}." if scopes else "Nothing is halted."
