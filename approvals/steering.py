@@ -12,6 +12,7 @@ from audit import log
 from audit.access import Actor, Role
 from audit.errors import Invalid, Stale
 from audit.events import event, timestamp
+from audit.models import Entry
 
 STREAM = "control"
 MAX_REASON = 2000
@@ -93,7 +94,10 @@ def _flow(name: str) -> catalog.FlowSpec:
 
 
 def _require_scope(scope: str) -> None:
-    if scope != EVERYTHING:
+    # Workers may still run a flow that the code here has lost.
+    if scope != EVERYTHING and not (
+        scope.isidentifier() and Entry.objects.filter(flow=scope).exists()
+    ):
         _flow(scope)
 
 

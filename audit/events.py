@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import orjson
 
 from audit.errors import TooLarge
+from audit.scrubbing import scrubbed
 from audit.values import MAX_DEPTH, canonical, plain
 
 FORMAT = 1
@@ -67,7 +68,8 @@ def event(type: str, body: dict[str, Any], actor: str = SYSTEM, **fields: Any) -
     entry = {name: value for name, value in fields.items() if value is not None}
     entry.update(v=FORMAT, type=type, time=timestamp(datetime.now(UTC)), actor=actor)
     # A body wraps values that may each be as deep as the limit.
-    return Event(entry, plain(body, room=2 * MAX_DEPTH))
+    stored = plain(body, room=2 * MAX_DEPTH)
+    return Event(entry, scrubbed(stored, orjson.dumps(stored)))
 
 
 def entry_hash(line: bytes) -> str:

@@ -1,7 +1,12 @@
+import os
+from collections.abc import Iterator
+from urllib.parse import unquote, urlsplit
+
 from django.apps import AppConfig
 from django.conf import settings
 
 from approvals.signals import run_ready
+from audit import scrubbing
 from oversight.engine import registry
 from oversight.providers import model_named
 from oversight.site.wake_ups import wake
@@ -12,9 +17,20 @@ class OversightConfig(AppConfig):
     name = "oversight"
 
     def ready(self) -> None:
+        scrubbing.protect(_own_secrets())
         # A broken flow module or model name stops every command at once, before it does anything.
         registry.load(settings.OVERSIGHT_FLOWS)
         undo.install()
         if settings.OVERSIGHT_MODEL:
             model_named(settings.OVERSIGHT_MODEL)
         run_ready.connect(wake)
+
+
+def _own_secrets() -> Iterator[str]:
+    yield os.environ.get("ANTHROPIC_API_KEY", "")
+    for name, value in os.environ.items():
+        if name.startswith(("OVERSIGHT_", "DATABASE_URL", "REDIS_URL")) and "://" in value:
+            if password := urlsplit(value).password:
+                yield from (value, password, unquote(password))
+    for key in (settings.OVERSIGHT_HOME / "keys").glob("*.key"):
+        yield from key.read_text(errors="replace").split()

@@ -50,7 +50,7 @@ class LogFilter(forms.Form):
     until = _day("To")
     type = forms.ChoiceField(
         required=False,
-        choices=lambda: [("", "Any"), *TYPES.items()],
+        choices=lambda: [("", "Any"), *((name, each.words) for name, each in TYPES.items())],
         error_messages={"invalid_choice": "There is no event type “%(value)s”."},
     )
     flow = _name(list="flow-values")

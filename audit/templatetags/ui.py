@@ -147,7 +147,7 @@ def name_in(pseudonym: str, names: Mapping[str, str]) -> str:
 
 @register.filter
 def event_words(type: str) -> str:
-    return TYPES.get(type, type)
+    return TYPES[type].words if type in TYPES else type
 
 
 @register.inclusion_tag("components/difference.html")

@@ -17,6 +17,7 @@ from typing_extensions import is_typeddict
 
 from approvals.catalog import Arguments
 from audit.errors import Invalid, TooLarge, explain
+from audit.scrubbing import scrubbed
 from audit.values import Form, Json, canonical, plain, stored_leaf, with_bytes
 from oversight.engine.fidelity import change, leave_out_unset
 from oversight.errors import DefinitionError
@@ -26,9 +27,11 @@ _SECRETS = (pydantic.SecretStr, pydantic.SecretBytes, pydantic.Secret)
 
 
 def limited(value: Json) -> Json:
-    if len(canonical(value)) > MAX_VALUE_BYTES:
+    """The value as the log will hold it."""
+    as_json = canonical(value)
+    if len(as_json) > MAX_VALUE_BYTES:
         raise TooLarge(f"The value is larger than {MAX_VALUE_BYTES:,} bytes.")
-    return value
+    return scrubbed(value, as_json)
 
 
 def comparable(value: Any) -> Json:
@@ -119,12 +122,12 @@ class Codec:
 
     def encode_result(self, value: Any, validated: bool = False) -> Json:
         """Raises if a flow would get something else back. One that misfits its type is stored."""
-        stored = self.encode(value)
+        stored = plain(self.dump(value))
         if validated or type(value) is not type(stored) or value != stored:
             with suppress(ValidationError):
                 typed = value if validated else self.decode(value)
                 _require_same(typed, self.decode(stored), self._untyped, "result")
-        return stored
+        return limited(stored)
 
     def decode(self, stored: Any) -> Any:
         # A copy, so that a flow or tool which changes its value cannot change the record.
@@ -215,7 +218,10 @@ class Signature:
         arguments = Arguments({}, {})
         for name, value in self.complete(given).items():
             arguments.stored[name], arguments.values[name] = self.codecs[name].final(value, name)
-        limited(arguments.stored)
+        if limited(arguments.stored) is not arguments.stored:
+            raise Invalid(
+                "An argument holds a key or token of Oversight's, which cannot be logged."
+            )
         return arguments
 
     def decode(self, stored: Mapping[str, Json]) -> dict[str, Any]:

@@ -24,8 +24,16 @@ def main() -> None:
         os.environ["OVERSIGHT_FLOWS"] = f"{SHOP_FLOWS},{os.environ.get('OVERSIGHT_FLOWS', '')}"
     # OVERSIGHT_FLOWS may name modules in the working directory.
     sys.path.append(str(Path.cwd()))
+    if arguments[:1] == ["halt"]:
+        _load_no_flows()
     try:
         django.setup()
     except (ImproperlyConfigured, OSError, ValueError) as error:
         sys.exit(f"Oversight cannot start: {error}")
     execute_from_command_line(["oversight", *arguments])
+
+
+def _load_no_flows() -> None:
+    """A bad deploy is when a halt is needed most, so none of its code or settings is loaded."""
+    for name in ("OVERSIGHT_FLOWS", "OVERSIGHT_MODEL"):
+        os.environ.pop(name, None)

@@ -182,7 +182,7 @@ def test_the_command_halts_a_flow_whose_code_is_gone(processes):
     run(mailing, text="Before the deploy")
 
     def halt(*more):
-        done = processes.run("halt", "--reason", "The web is down", *more, OVERSIGHT_FLOWS="")
+        done = processes.run("halt", "--reason", "The web is down", *more, OVERSIGHT_FLOWS="broken")
         return done.returncode, (done.stdout + done.stderr).strip()
 
     assert halt("--flow", "mailing") == (0, "Halted: mailing.")

@@ -1,16 +1,14 @@
 from argparse import ArgumentParser
-from types import SimpleNamespace
-from typing import Any, cast
+from typing import Any
 
 from django.db import connection
 
-from approvals import catalog, control, steering
+from approvals import control, steering
 from approvals.control import EVERYTHING
 from approvals.models import Control
 from audit import commands
 from audit.access import operator
 from audit.errors import Refused
-from audit.models import Entry
 
 
 class Command(commands.Command):
@@ -26,19 +24,12 @@ class Command(commands.Command):
         if Control._meta.db_table not in connection.introspection.table_names():
             raise Refused("This database is empty. Check OVERSIGHT_HOME and DATABASE_URL.")
         if not lift:
-            _admit_if_logged(flow)
             steering.halt(operator, flow, reason)
         elif flow in control.current().halts:
             steering.lift_halt(operator, flow, reason)
         else:
             raise Refused(f"There is no such halt to lift. {_in_force()}")
         self.stdout.write(f"The halt is lifted. {_in_force()}" if lift else _in_force())
-
-
-def _admit_if_logged(flow: str) -> None:
-    """Workers may still run a flow that the code here has lost. A halt needs only its name."""
-    if flow and flow not in catalog.flows and Entry.objects.filter(flow=flow).exists():
-        catalog.flows[flow] = cast(catalog.FlowSpec, SimpleNamespace(name=flow))
 
 
 def _in_force() -> str:
