@@ -23,7 +23,7 @@ SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 
 def visible(text: object) -> SafeString:
     """Escapes the text, and shows each character that would hide or reorder as its code point."""
-    return mark_safe(_replace_hidden(escape(str(text)), _code_point))
+    return mark_safe(replace_hidden(escape(str(text)), _code_point))
 
 
 def labelled(value: Json) -> SafeString:
@@ -35,10 +35,10 @@ def labelled(value: Json) -> SafeString:
 def as_json(value: Json) -> str:
     """Indented JSON that parses back to the value, with hidden characters as escapes."""
     text = json.dumps(value, indent=2, ensure_ascii=False, default=str)
-    return _replace_hidden(text, lambda character: json.dumps(character)[1:-1])
+    return replace_hidden(text, lambda character: json.dumps(character)[1:-1])
 
 
-def _replace_hidden(text: str, show: Callable[[str], str]) -> str:
+def replace_hidden(text: str, show: Callable[[str], str]) -> str:
     def replace(match: re.Match[str]) -> str:
         character, before = match[0], text[max(match.start() - 1, 0)]
         if character == EMOJI_STYLE and unicodedata.category(before) == "So":
