@@ -29,8 +29,8 @@ class OversightConfig(AppConfig):
 def _own_secrets() -> Iterator[str]:
     yield os.environ.get("ANTHROPIC_API_KEY", "")
     for name, value in os.environ.items():
-        if name.startswith(("OVERSIGHT_", "DATABASE_URL", "REDIS_URL")) and "://" in value:
-            if password := urlsplit(value).password:
-                yield from (value, password, unquote(password))
+        ours = name.startswith(("OVERSIGHT_", "DATABASE_URL", "REDIS_URL"))
+        if ours and "://" in value and (password := urlsplit(value).password):
+            yield from (value, password, unquote(password))
     for key in (settings.OVERSIGHT_HOME / "keys").glob("*.key"):
         yield from key.read_text(errors="replace").split()
