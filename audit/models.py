@@ -110,6 +110,31 @@ class Subject(models.Model):
         ]
 
 
+class Hold(models.Model):
+    """One thing that a legal hold covers. See `audit.erasure.holds`."""
+
+    hold = models.CharField(max_length=32, db_index=True)
+    target = models.CharField(max_length=200, db_index=True)
+    source = models.CharField(max_length=200, default="")
+    released = models.BooleanField(default=False)
+
+
+class Outstanding(models.Model):
+    """A stream that an erasure has yet to finish with. See `audit.erasure.erasing`."""
+
+    erasure = models.CharField(max_length=32)  # Empty: the retention period.
+    stream = models.CharField(max_length=200)
+    key = models.CharField(max_length=64, default="")  # The subject's. Empty: every body goes.
+    # When to try. Never, until a hold is released or retention is changed.
+    due = models.DateTimeField(null=True, db_index=True)
+    deleted = models.BooleanField(default=False)  # Only the database's own files are left to clear.
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(fields=["erasure", "stream"], name="outstanding_once")
+        ]
+
+
 class Job(models.Model):
     """Long work that a worker does for a person. See `audit.jobs`."""
 

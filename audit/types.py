@@ -70,5 +70,13 @@ TYPES = {
     "job.started": _type("Background job started", "12(1)"),
     "job.cancelled": _type("Background job cancelled", "12(1)"),
     "log.exported": _type("Log exported", "19(1) 19(2) 26(6)"),
+    "erasure.requested": _type("Erasure asked for", "19(1) 26(6)"),
+    "erasure.completed": _type("Erasure completed", "19(1) 26(6)"),
+    "content.erased": _type("Content erased", "19(1) 26(6)"),
+    "hold.placed": _type("Legal hold placed", "19(1) 26(6) 73(6)"),
+    "hold.released": _type("Legal hold released", "19(1) 26(6) 73(6)"),
+    "retention.set": _type("Retention period set", "19(1) 26(6)"),
+    "retention.minimum_set": _type("Flow's minimum retention set", "19(1) 26(6)"),
+    "retention.reached": _type("Runs reached the retention period", "19(1) 26(6)"),
     "shop.message_sent": _type("Message sent as a customer of the shop", "12(1)"),
 }

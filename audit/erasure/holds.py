@@ -1,0 +1,104 @@
+"""Legal holds. One covers some streams, a data subject or everything, and defers their erasure."""
+
+import secrets
+from collections.abc import Iterable, Sequence
+from datetime import UTC, datetime
+from typing import NamedTuple
+
+from django.db import transaction
+
+from audit import log
+from audit.access import Actor, Role
+from audit.erasure.lock import take_turn
+from audit.errors import Invalid, NotFound, Stale
+from audit.events import SYSTEM, Event, event
+from audit.models import Hold, Outstanding, Stream
+
+EVERYTHING = "*"
+SUBJECT = "subject/"  # Followed by the subject's key.
+MAX_REASON = 2000
+MAX_STREAMS = 1000
+
+
+class Placed(NamedTuple):
+    id: str
+    targets: list[str]
+    event: Event
+
+
+def stream_of(hold_id: str) -> str:
+    return f"hold/{hold_id}"
+
+
+def place(by: Actor | None, streams: Iterable[str], reason: str, source: str = "") -> str:
+    """Returns the hold's id. None is the system; `source` is the stream of what asked for it."""
+    targets = sorted({*streams})
+    if not 0 < len(targets) <= MAX_STREAMS:
+        raise Invalid(f"A hold covers 1 to {MAX_STREAMS:,} streams.")
+    known = Stream.objects.filter(name__in=targets).values_list("name", flat=True)
+    if unknown := {*targets} - {*known}:
+        raise NotFound(f"The log has no stream {min(unknown)[:200]}.")
+    return _place(by, targets, {"on": "streams", "streams": targets}, reason, source)
+
+
+def place_on_subject(by: Actor, key: str, reason: str) -> str:
+    """Covers the subject's later runs too."""
+    return _place(by, [SUBJECT + key], {"on": "subject"}, reason)
+
+
+def place_on_everything(by: Actor, reason: str) -> str:
+    return _place(by, [EVERYTHING], {"on": "everything"}, reason)
+
+
+def _place(
+    by: Actor | None, targets: Sequence[str], body: dict[str, object], reason: str, source: str = ""
+) -> str:
+    actor, hold_id = _actor(by, source), secrets.token_hex(8)
+    body |= {"reason": checked_reason(reason), "source": source}
+    with transaction.atomic():
+        take_turn()
+        Hold.objects.bulk_create(Hold(hold=hold_id, target=each, source=source) for each in targets)
+        log.record(stream_of(hold_id), event("hold.placed", body, actor))
+    return hold_id
+
+
+def release(by: Actor | None, hold_id: str, reason: str) -> None:
+    rows = Hold.objects.filter(hold=hold_id)
+    first = rows.first()
+    if first is None:
+        raise NotFound("There is no such hold.")
+    released = event("hold.released", {"reason": checked_reason(reason)}, _actor(by, first.source))
+    with transaction.atomic():
+        log.lock(stream_of(hold_id))
+        take_turn()
+        if not rows.filter(released=False).update(released=True):
+            raise Stale("This hold has been released already.")
+        log.record(stream_of(hold_id), released)
+        Outstanding.objects.filter(due=None).update(due=datetime.now(UTC))
+
+
+def in_force(targets: Iterable[str] | None = None, most: int = 200) -> list[Placed]:
+    """The oldest holds that cover any of the targets, or the oldest of all."""
+    rows = Hold.objects.filter(released=False).order_by("id")
+    if targets is not None:
+        rows = rows.filter(target__in=[EVERYTHING, *targets])
+    found: dict[str, list[str]] = {}
+    for hold_id, target in rows.values_list("hold", "target"):
+        if hold_id in found or len(found) < most:
+            found.setdefault(hold_id, []).append(target)
+    events = log.pick((stream_of(hold_id), 1) for hold_id in found)
+    return [Placed(each, covered, events[stream_of(each), 1]) for each, covered in found.items()]
+
+
+def checked_reason(reason: str, what: str = "a reason") -> str:
+    if not reason.strip() or len(reason) > MAX_REASON:
+        raise Invalid(f"Give {what}, of at most {MAX_REASON:,} characters.")
+    return reason.strip()
+
+
+def _actor(by: Actor | None, source: str) -> str:
+    if by is None:
+        return SYSTEM
+    if not source:  # Otherwise whatever asked for the hold has checked its own roles.
+        by.require(Role.COMPLIANCE)
+    return by.id
