@@ -91,10 +91,22 @@ class Node(models.Model):
 
 
 class KeyRecord(models.Model):
-    """Says which keys this log was begun with, so that no others are taken for them."""
+    """Says which keys are this log's, so that no others are taken for them."""
 
     verifier = models.CharField(primary_key=True, max_length=200)
     hash_check = models.CharField(max_length=64)
+
+
+class Watch(models.Model):
+    """Where one of the duties that guard the proof stands. See `audit.witness`."""
+
+    name = models.CharField(primary_key=True, max_length=20)
+    position = models.BigIntegerField(default=0)  # The entries checked or delivered.
+    until = models.BigIntegerField(default=0)  # The entries that the attempt in hand covers.
+    at = models.DateTimeField(null=True)  # When it last came to an end.
+    due = models.DateTimeField(null=True)
+    fault = models.TextField(default="")
+    clean = models.BooleanField(default=True)  # No fault in the round in hand.
 
 
 class Subject(models.Model):
