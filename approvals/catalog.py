@@ -1,6 +1,6 @@
 """The flows and tools that this process has loaded, as far as the gate needs to know them."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
 from approvals.words import Effect
@@ -21,6 +21,12 @@ class ToolSpec(Protocol):
     editable: tuple[str, ...]
     once: tuple[str, ...]
 
+    @property
+    def preview(self) -> object: ...
+
+    @property
+    def undo(self) -> "ToolSpec | None": ...
+
     def argument_schemas(self) -> dict[str, dict[str, Any]]:
         """Each argument's JSON Schema."""
 
@@ -36,6 +42,12 @@ class ToolSpec(Protocol):
 class FlowSpec(Protocol):
     name: str
     plan_first: bool
+
+    @property
+    def tools(self) -> Sequence[ToolSpec]: ...
+
+    @property
+    def flows(self) -> Sequence["FlowSpec"]: ...
 
     @property
     def entry(self) -> bool:
@@ -54,6 +66,8 @@ class GuardSpec(Protocol):
 
     @property
     def point(self) -> str: ...
+
+    def watches(self, point: str, name: str, flows: Sequence[str]) -> bool: ...
 
 
 tools: dict[str, ToolSpec] = {}

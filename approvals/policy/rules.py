@@ -59,7 +59,7 @@ def _provider(name: str) -> str:
     return name.lower()
 
 
-def _unambiguous(text: Any) -> Any:
+def unambiguous(text: Any) -> Any:
     if re.search(r",|^[1-9][0-9]{0,2}\.[0-9]{3}$", str(text).strip()):
         raise ValueError(f"`{text}` can be read in two ways. Write it like 2000 or 2.5")
     return text
@@ -67,8 +67,8 @@ def _unambiguous(text: Any) -> Any:
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
 Condition = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(conditions.check)]
-Amount = Annotated[Decimal, Field(ge=0, max_digits=18), BeforeValidator(_unambiguous)]
-Count = Annotated[int, Field(ge=1), BeforeValidator(_unambiguous)]
+Amount = Annotated[Decimal, Field(ge=0, max_digits=18), BeforeValidator(unambiguous)]
+Count = Annotated[int, Field(ge=1), BeforeValidator(unambiguous)]
 Value = Annotated[str, AfterValidator(_value)]
 ToolName = Annotated[str, AfterValidator(_tool)]
 

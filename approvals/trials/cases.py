@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import yaml
 
+from approvals.catalog import ToolSpec
 from approvals.control import Control
 from approvals.policy.parse import Fault, Fields, compose, fault, fields_of, line_of, text_of
 from approvals.trials import reach, tester
@@ -98,14 +99,14 @@ def _supposed(node: yaml.Node, fields: Fields) -> Supposed:
     return Supposed(way, tool, args, facts, names, _count(fields, "earlier_calls") or 0)
 
 
-def _tool(node: yaml.Node) -> reach.Tool:
+def _tool(node: yaml.Node) -> ToolSpec:
     name = text_of(node).strip()
     if tool := reach.tools().get(name.casefold()):
         return tool
     raise fault(node, f"no tool named `{name}` is loaded. Is OVERSIGHT_FLOWS set?")
 
 
-def _way(case: yaml.Node, flow: yaml.Node | None, tool: reach.Tool) -> reach.Way:
+def _way(case: yaml.Node, flow: yaml.Node | None, tool: ToolSpec) -> reach.Way:
     """Outer flows may be left out, as long as only one way ends like this."""
     ways = reach.ways()
     if flow:

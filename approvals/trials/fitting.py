@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from approvals.catalog import ToolSpec
 from approvals.policy import conditions
 from approvals.policy.rules import ANY_TOOL, Rule
-from approvals.trials.reach import Tool
 from approvals.trials.reading import Mention, clauses, mentions
 from approvals.trials.shapes import UNKNOWN, Shape, shape_of
 from approvals.words import Verdict
@@ -20,7 +20,7 @@ class Remark(NamedTuple):
 
 
 class Target:
-    def __init__(self, tool: Tool) -> None:
+    def __init__(self, tool: ToolSpec) -> None:
         self._tool, self.name, self.previewed = tool, tool.name, bool(tool.preview)
         self.constants = {"tool": tool.name, "effect": tool.effect.value}
 

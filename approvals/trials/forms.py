@@ -5,6 +5,7 @@ from typing import Any
 
 from django import forms
 
+from approvals.catalog import ToolSpec
 from approvals.control import Control
 from approvals.inbox.fields import ValueField
 from approvals.policy.rules import Rule, flow_of
@@ -85,11 +86,11 @@ class TesterForm(forms.Form):
         return {name.removeprefix(prefix): v for name, v in given if name.startswith(prefix)}
 
 
-def _gravity(tool: reach.Tool) -> int:
+def _gravity(tool: ToolSpec) -> int:
     return [*type(tool.effect)].index(tool.effect)
 
 
-def _interest(layer: str, way: reach.Way, tools: Mapping[str, reach.Tool]) -> tuple[bool, int]:
+def _interest(layer: str, way: reach.Way, tools: Mapping[str, ToolSpec]) -> tuple[bool, int]:
     return flow_of(layer) in way, max(map(_gravity, tools.values()))
 
 

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import orjson
 
 from approvals import catalog
+from approvals.catalog import ToolSpec
 from approvals.control import EVERYTHING, Control
 from approvals.gate.tallies import RunPast
 from approvals.policy import rules
@@ -31,7 +32,7 @@ class Supposed(NamedTuple):
     """A call, and what is supposed to have come before it."""
 
     way: reach.Way
-    tool: reach.Tool
+    tool: ToolSpec
     arguments: Mapping[str, Json]
     facts: dict[str, Json]
     after: Collection[str] = ()  # Tools that have returned, with the same arguments.
@@ -108,7 +109,7 @@ def typed(text: str, shape: Shape) -> Json:
         return text
     if re.fullmatch(r"[-+]?[0-9][0-9.,]*", word):
         try:
-            rules._unambiguous(word.lstrip("-+"))
+            rules.unambiguous(word.lstrip("-+"))
         except ValueError as error:
             raise Invalid(f"{error}.") from None
     if shape.numeric:
