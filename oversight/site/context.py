@@ -40,6 +40,7 @@ SECTIONS = [
     Section("Controls", "controls", "warning", SEE_ALL),
     Section("Deploys", "deploys", "deploys", (Role.ADMIN,)),
     Section("Log", "log", "log", (Role.COMPLIANCE, Role.ADMIN)),
+    Section("Exports", "exports", "exports", SEE_ALL),
     Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
     Section("API docs", "/api/v1/docs", "code", PEOPLE),
 ]

@@ -9,6 +9,7 @@ from django.db import close_old_connections
 from approvals.checkpoints.recheck import recheck
 from approvals.policy import managed
 from audit import jobs, sealer
+from audit.exports import files
 from oversight.engine import sweeper
 from oversight.site.celery import app
 from oversight.site.wake_ups import wake, wake_for_jobs
@@ -40,6 +41,7 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (wake_workers, 0.25),
     (wake_for_due_jobs, 1),
     (jobs.prune, 3600),
+    (files.prune, 60),
     (sweeper.expire_overdue, 0.5),
     (sweeper.prune_tallies, 600),
     (recheck, 0.5),

@@ -15,6 +15,7 @@ urlpatterns = [
     path("", include("oversight.undo.urls")),
     path("", include("oversight.deploys.urls")),
     path("", include("audit.pages.urls")),
+    path("", include("audit.exports.urls")),
     path("api/v1/", include("oversight.api.urls")),
 ]
 if settings.SHOP:

@@ -1,0 +1,83 @@
+"""What each filter asks of an entry, in a way that an index can answer."""
+
+from collections.abc import Callable, Sequence
+from datetime import date, datetime, time
+from typing import Any
+
+from django.db.models import Exists, OuterRef, Q, TextField
+from django.db.models.functions import Cast
+from django.utils import timezone
+
+from audit.articles import types_for
+from audit.events import SYSTEM
+from audit.models import Entry
+from audit.subjects import entries_of
+from audit.types import TYPES
+
+VERDICTS = ("allow", "ask", "deny", "approve", "reject", "expired", "happened", "not_happened")
+ENDINGS = ("completed", "rejected", "denied", "expired", "stopped", "failed", "blocked")
+KINDS = ("plan", "action", "in_doubt")
+CONTROL = "control"
+RARE = 2000  # Entries. So few are sorted faster than they are found in the order of time.
+
+
+def outcome_of(type: str, verdict: str) -> str:
+    """How a run ended, or else the verdict."""
+    ending = type.removeprefix("run.")
+    return ending if ending in ENDINGS else verdict
+
+
+def _moment(day: date, moment: time) -> datetime:
+    return timezone.make_aware(datetime.combine(day, moment))
+
+
+def _filled(column: str, value: str) -> Q:
+    # SQLite uses a partial index only for a query that repeats the index's condition.
+    return Q((column, value), (f"{column}__gt", ""))
+
+
+def _actor(pseudonym: str) -> Q:
+    return Q(actor=pseudonym) & (Q() if pseudonym == SYSTEM else ~Q(actor=SYSTEM))
+
+
+def _outcome(outcome: str) -> Q:
+    decided = _filled("verdict", outcome) if outcome in VERDICTS else Q()
+    return decided | (Q(type=f"run.{outcome}") if outcome in ENDINGS else Q())
+
+
+def _kind(kind: str) -> Q:
+    # Entries are canonical, and a quote inside a value is escaped, so only the field matches.
+    checkpoints = [name for name in TYPES if name.startswith("checkpoint.")]
+    return Q(type__in=checkpoints, line__contains=f'"kind":"{kind}"')
+
+
+def _flows(names: Sequence[str]) -> Q:
+    """Whole runs in which a flow took part, and the dials, halts and freezes that cover it.
+
+    A nested flow's own events lack the request that led to it and the way the run ended.
+    """
+    own = Entry.objects.filter(flow__in=names)
+    if own.order_by("flow", "time")[RARE:].exists():
+        # The cast keeps SQLite from searching the flow's index anew for each entry.
+        same_run = Entry.objects.filter(stream=OuterRef("stream"))
+        nested = Exists(same_run.alias(name=Cast("flow", TextField())).filter(name__in=names))
+        streams = Q(root__in=names) | Q(flow__in=names) | Q(stream=CONTROL) | nested
+    else:
+        streams = Q(stream__in={CONTROL, *own.values_list("stream", flat=True)})
+    return streams & (Q(stream__startswith="run/") | Q(flow__in=[*names, ""]))
+
+
+CONDITIONS: dict[str, Callable[[Any], Q]] = {
+    "since": lambda day: Q(time__gte=_moment(day, time.min)),
+    "until": lambda day: Q(time__lte=_moment(day, time.max)),
+    "flow": _flows,
+    "tool": lambda name: _filled("tool", name),
+    "outcome": _outcome,
+    "verdict": lambda word: _filled("verdict", word),
+    "kind": _kind,
+    "article": lambda part: Q(type__in=types_for(part)),
+    "type": lambda names: Q(type__in=names),
+    "subject": lambda key: Q(id__in=entries_of(key).values("id")),
+    "actor": _actor,
+    "stream": lambda name: Q(stream=name),
+}
