@@ -22,12 +22,10 @@ from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import event
 from audit.key_files import keyed_hash
 from audit.statements import Change
-from audit.subjects import subject_key
+from audit.subjects import MAX_NAME, MAX_SUBJECTS, WHOLE_RUN, subject_key
 from audit.values import canonical, plain
 
 MAX_INPUT_BYTES = 2**20
-MAX_SUBJECTS = 100
-MAX_NAME = 255
 OPERATING = (Role.AGENT, Role.REVIEWER, Role.ADMIN)
 
 
@@ -53,8 +51,9 @@ def start(
         # Of the input as given: validation may fill in a different default each time.
         request = [flow, plain(input), plain(body["subjects"]), requester]
         body["request"] = sha256(canonical(request)).hexdigest()
+    tags = {(subject_key(name), WHOLE_RUN) for name in subjects}
     try:
-        return begin(flow, body, actor.id, requester, key, frozenset(map(subject_key, subjects)))
+        return begin(flow, body, actor.id, requester, key, tags)
     except Conflict:
         earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
     if log.read(earlier.stream, last=1)[0].body.get("request") != body["request"]:

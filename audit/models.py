@@ -139,6 +139,7 @@ class Outstanding(models.Model):
     key = models.CharField(max_length=64, default="")  # The subject's. Empty: every body goes.
     # When to try. Never, until a hold is released or retention is changed.
     due = models.DateTimeField(null=True, db_index=True)
+    cause = models.CharField(max_length=12, default="")  # What deferred it last.
     deleted = models.BooleanField(default=False)  # Only the database's own files are left to clear.
 
     class Meta:

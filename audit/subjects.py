@@ -1,15 +1,19 @@
 """Data subjects: the people whom a run's content is about."""
 
 import unicodedata
+from typing import TYPE_CHECKING
 
 from django.db.models import Exists, ExpressionWrapper, OuterRef, Q, TextField, Value
 from django.db.models.functions import Concat
 
 from audit.errors import Invalid
 from audit.key_files import keyed_hash
-from audit.models import Entry, EntryQuerySet, Subject
+
+if TYPE_CHECKING:
+    from audit.models import EntryQuerySet
 
 MAX_NAME = 255
+MAX_SUBJECTS = 100
 WHOLE_RUN = ""
 # What follows a step's key in the entries of that step, its nested steps and its guards' steps.
 _AFTER_KEY = ('"', ".", "~")
@@ -24,9 +28,13 @@ def subject_key(name: str) -> str:
     return keyed_hash("subject", folded(name))
 
 
-def checked_key(name: object) -> str:
+def check_name(name: object) -> None:
     if not isinstance(name, str) or not name.strip() or len(name) > MAX_NAME:
         raise Invalid(f"A data subject is named by a text of 1 to {MAX_NAME} characters.")
+
+
+def checked_key(name: str) -> str:
+    check_name(name)
     return subject_key(name)
 
 
@@ -35,12 +43,15 @@ def covering(step: str) -> list[str]:
     return [step[:end] for end, sign in enumerate(f"{step}.") if end and sign in _AFTER_KEY]
 
 
-def entries_about(name: str) -> EntryQuerySet:
+def entries_about(name: str) -> "EntryQuerySet":
     return entries_of(subject_key(name))
 
 
-def entries_of(key: str) -> EntryQuerySet:
+def entries_of(key: str) -> "EntryQuerySet":
     """The entries of the runs and steps that are tagged with this subject."""
+    # Flows import this module, and may do so before Django is set up.
+    from audit.models import Entry, Subject
+
     tags = Subject.objects.filter(key=key)
     covers = Q(step=WHOLE_RUN)
     for sign in _AFTER_KEY:

@@ -73,6 +73,7 @@ TYPES = {
     "log.downloaded": _type("Export downloaded", "19(1) 19(2) 26(6)"),
     "log.exported": _type("Log exported", "19(1) 19(2) 26(6)"),
     "erasure.requested": _type("Erasure asked for", "19(1) 26(6)"),
+    "erasure.deferred": _type("Erasure deferred", "19(1) 26(6)"),
     "erasure.completed": _type("Erasure completed", "19(1) 26(6)"),
     "content.erased": _type("Content erased", "19(1) 26(6)"),
     "hold.placed": _type("Legal hold placed", "19(1) 26(6) 73(6)"),

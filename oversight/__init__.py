@@ -16,6 +16,7 @@ from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact,
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
 from oversight.recorded import now, random, uuid
+from oversight.subjects import tag_run, tag_steps
 from oversight.tools import Tool, idempotency_key, last_call, tool
 
 __all__ = [
@@ -49,6 +50,8 @@ __all__ = [
     "random",
     "redact",
     "rewrite",
+    "tag_run",
+    "tag_steps",
     "tool",
     "uuid",
 ]

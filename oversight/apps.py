@@ -24,6 +24,10 @@ class OversightConfig(AppConfig):
         if settings.OVERSIGHT_MODEL:
             model_named(settings.OVERSIGHT_MODEL)
         run_ready.connect(wake)
+        # Models cannot be imported before the apps are loaded.
+        from approvals import erasure
+
+        erasure.install()
 
 
 def _own_secrets() -> Iterator[str]:

@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
 
 from django.db import Error, OperationalError
@@ -11,6 +11,7 @@ from django.db import Error, OperationalError
 from approvals import control, sql
 from approvals.checkpoints import requests
 from approvals.gate.history import History
+from approvals.gate.starting import TAG_SUBJECT
 from approvals.words import Status, stream_of
 from audit import database, log
 from audit.database import Conflict
@@ -44,6 +45,7 @@ class Journal:
         self._renewed = datetime.now(UTC)
         self._head = log.head_after(events[-1])
         self._uncommitted: list[Event] = []
+        self._tags: list[Change] = []
         self._lock = threading.RLock()
 
     def add(self, event: Event) -> None:
@@ -53,6 +55,11 @@ class Journal:
             self.history.add(event)
             if self.released or len(self._uncommitted) >= MAX_UNCOMMITTED:
                 self._write(None, (), None, None)
+
+    def tag(self, subjects: Iterable[str], step: str) -> None:
+        """Takes the subjects' keys. They are committed with whatever comes next."""
+        with self._lock:
+            self._tags += [Change(TAG_SUBJECT, (key, self._head.stream, step)) for key in subjects]
 
     def commit(self, event: Event, *conditions: Change) -> None:
         """Raises `Conflict` if a condition is not met. A checkpoint or hold releases the run."""
@@ -71,7 +78,7 @@ class Journal:
     def beat(self) -> None:
         """Renews the lease, and commits results that a slow flow would leave exposed to a crash."""
         now = datetime.now(UTC)
-        needed = self._uncommitted or now - self._renewed > self._lease / 4
+        needed = self._uncommitted or self._tags or now - self._renewed > self._lease / 4
         if needed and self._lock.acquire(blocking=False):
             try:
                 self._write(None, (), Status.RUNNING, now + self._lease)
@@ -91,9 +98,11 @@ class Journal:
         """Logs what a call did after the run had moved on without it."""
         if self._simulated:  # The caller's thread would write to the real log.
             return
-        evidence = Event(late.entry | {"type": "step.late"}, {"type": late.type, **late.body})
         while True:
             head = log.head_of(self._head.stream)
+            # An erasure moves the head, so none can land between this look and the append.
+            content = {} if _is_erased(head.stream, late.entry["step"]) else late.body
+            evidence = Event(late.entry | {"type": "step.late"}, {"type": late.type, **content})
             try:
                 log.append(head, log.chain(head, [evidence]))
             except Conflict:
@@ -109,20 +118,24 @@ class Journal:
     ) -> None:
         with self._lock:
             events = [*self._uncommitted, last] if last else self._uncommitted
+            changes = [*conditions, *self._tags] if self._tags else conditions
             try:
-                if self.released or not self._store(events, conditions, status, due):
+                if self.released or not self._store(events, changes, status, due):
                     self._give_up()
             except Error:
                 logger.exception("Run %s: the log cannot be written", self.run_id)
                 self.let_go()
                 raise Released from None
-            self._uncommitted = []
+            self._uncommitted, self._tags = [], []
             if status not in (None, Status.RUNNING):
                 self.let_go()
 
     def _give_up(self) -> None:
         self.let_go()
         unstored, self._uncommitted = self._uncommitted, []
+        tags, self._tags = self._tags, []
+        if tags:  # The run is about them all the same.
+            database.apply(tags)
         for late in unstored:
             if late.type in _WORTH_KEEPING:
                 self.keep_late(late)
@@ -184,6 +197,14 @@ class Journal:
             for link, event in zip(links, events, strict=True)
             if event.type == "checkpoint.opened"
         ]
+
+
+def _is_erased(stream: str, step: str) -> bool:
+    """Whether content that comes late for this step would undo an erasure."""
+    if not log.read(stream, last=1)[0].erased:  # Every erasure of a run begins with its input.
+        return False
+    intents = (each for each in log.read(stream) if each.type.endswith(".intent"))
+    return all(each.erased for each in intents if each.entry["step"] == step)
 
 
 def claim(most: int, lease: timedelta, ready_by: datetime | None = None) -> list[Journal]:

@@ -1,5 +1,6 @@
 """The commit that makes a run."""
 
+from collections.abc import Iterable
 from typing import Any
 
 from approvals import sql
@@ -10,8 +11,9 @@ from audit.events import Head, event
 from audit.statements import Change, Statement
 
 TAG_SUBJECT = Statement(
-    "key text, stream text",
-    "INSERT INTO audit_subject (key, stream, step) SELECT *, '' FROM given",
+    "key text, stream text, step text",
+    """INSERT INTO audit_subject (key, stream, step) SELECT * FROM given WHERE true
+    ON CONFLICT DO NOTHING""",
     required=False,
 )
 
@@ -22,16 +24,16 @@ def begin(
     started_by: str,
     on_behalf_of: str = "",
     idempotency_key: str = "",
-    subjects: frozenset[str] = frozenset(),
+    subjects: Iterable[tuple[str, str]] = (),
     undoes: str | None = None,
 ) -> str:
-    """Returns the run's id. The key and the subjects are keyed hashes."""
+    """Returns the run's id. The key is a keyed hash, and each subject one with its step."""
     run_id = new_id()
     head = Head(stream_of(run_id))
     about = {"on_behalf_of": on_behalf_of or None, "undoes": undoes}
     started = event("run.started", body, started_by, root=flow, flow=flow, **about)
     row = (run_id, flow, started_by, on_behalf_of, idempotency_key, started.time)
-    tags = [Change(TAG_SUBJECT, (subject, head.stream)) for subject in subjects]
+    tags = [Change(TAG_SUBJECT, (key, head.stream, step)) for key, step in subjects]
     log.append(head, log.chain(head, [started]), Change(sql.START_RUN, row), *tags)
     run_ready.send(None)
     return run_id

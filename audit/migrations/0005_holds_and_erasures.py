@@ -37,6 +37,7 @@ class Migration(migrations.Migration):
                 ("stream", models.CharField(max_length=200)),
                 ("key", models.CharField(default="", max_length=64)),
                 ("due", models.DateTimeField(db_index=True, null=True)),
+                ("cause", models.CharField(default="", max_length=12)),
                 ("deleted", models.BooleanField(default=False)),
             ],
             options={

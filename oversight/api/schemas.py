@@ -8,10 +8,10 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from approvals import models, summaries
 from approvals.checkpoints.decisions import MAX_REASON, VERDICTS
-from approvals.runs import MAX_NAME, MAX_SUBJECTS
 from approvals.words import CheckpointStatus, Kind, Status
 from audit import log
 from audit.pages.paging import PAGE_SIZE
+from audit.subjects import MAX_NAME, MAX_SUBJECTS
 
 MAX_PAGE_SIZE = 100
 ASKED = (

@@ -119,6 +119,7 @@ class Frame:
         self.flows: tuple[str, ...] = (*(parent.flows if parent else ()), flow.name)
         self.plan_first: bool = flow.plan_first or bool(parent and parent.plan_first)
         self.model: str | None = flow.model or (parent.model if parent else None)
+        self.subjects: frozenset[str] = frozenset()  # The keys that its next steps are tagged with.
         self._prefix = f"{key}." if key else ""
         self._ordinal = 0
         if len(self.flows) > MAX_FLOW_DEPTH:
@@ -140,6 +141,8 @@ class Frame:
         if not step.events and (cause := gate.too_many_steps(step)):
             self.replay.require_visited()
             self.replay.end_at_ceiling(cause)
+        if self.subjects:
+            self.replay.journal.tag(self.subjects, key)
         return step
 
     def aside(self, key: str, what: str) -> Step:

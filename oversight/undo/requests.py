@@ -8,11 +8,13 @@ from approvals.models import Run
 from approvals.visibility import get_run
 from audit import log
 from audit.access import Actor, Role
+from audit.erasure.survey import Tags
 from audit.errors import Invalid, Stale
 from audit.events import event
-from audit.models import Entry, Subject
+from audit.models import Entry
+from audit.subjects import WHOLE_RUN
 from oversight.undo.flow import UNDO
-from oversight.undo.survey import survey
+from oversight.undo.survey import Survey, survey
 
 UNDOERS = (Role.REVIEWER, Role.ADMIN)
 
@@ -31,13 +33,21 @@ def request_undo(actor: Actor, run_id: str, digest: str, reason: str) -> str:
         if found.digest != digest:
             raise Stale("What would be undone has changed. Look at it again.")
         names = log.read(run.stream, last=1)[0].body.get("subjects", [])
-        keys = Subject.objects.filter(stream=run.stream).values_list("key", flat=True)
         started = {"input": {"reason": reason}, "subjects": names, "calls": found.calls}
-        undo_id = begin(UNDO, started, actor.id, subjects=frozenset(keys), undoes=run.id)
+        undo_id = begin(UNDO, started, actor.id, subjects=_tags(run, found), undoes=run.id)
         body = {"reason": reason, "steps": [call["step"] for call in found.calls]}
         fields = {"root": run.flow, "flow": run.flow, "undo": undo_id}
         log.record(run.stream, event("undo.requested", body, actor.id, **fields))
     return undo_id
+
+
+def _tags(run: Run, found: Survey) -> set[tuple[str, str]]:
+    """Each call is about whomever the step that it undoes was about."""
+    tags = Tags(run.stream)
+    # No step has the key 0. It stands for the reason and the list of calls, which all share.
+    shared = {(key, WHOLE_RUN if key in tags.whole else "0") for key in tags.everyone}
+    steps = enumerate((undoing.write.step for undoing in found.undoings), 1)
+    return shared | {(key, str(place)) for place, step in steps for key in tags.of_step(step)}
 
 
 def has_writes(run: Run) -> bool:

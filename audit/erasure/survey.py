@@ -1,0 +1,85 @@
+"""Whose each event of a stream is, and so what goes when one subject is erased."""
+
+from collections.abc import Iterator
+from functools import cache
+from typing import Any
+
+from django.db.models import Exists, OuterRef
+
+from audit.events import Event
+from audit.models import Body, Entry, EntryQuerySet, Subject
+from audit.proof.verify import ERASURE
+from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
+
+
+class Tags:
+    """One stream's subjects, by their keys."""
+
+    def __init__(self, stream: str) -> None:
+        self._by_step: dict[str, set[str]] = {}
+        for key, step in Subject.objects.filter(stream=stream).values_list("key", "step"):
+            self._by_step.setdefault(step, set()).add(key)
+        self.whole = self._by_step.get(WHOLE_RUN, set())
+        self.everyone = {key for keys in self._by_step.values() for key in keys}
+        self._key_of = cache(subject_key)
+
+    def of(self, event: Event) -> set[str]:
+        """Whose step it is. Nobody's, if it may quote other steps."""
+        entry = event.entry
+        step = entry.get("step", "")
+        # A write outside the plan shows all of it, and a refusal may repeat another step's reason.
+        quotes_plan = "tool" in entry and "plan" in (entry.get("kind"), entry.get("rule"))
+        # A guard that asks a model is given the run's earlier calls.
+        if quotes_plan or ("~" in step and not event.type.startswith("guard.")):
+            return set()
+        return self.of_step(step)
+
+    def of_step(self, step: str) -> set[str]:
+        return {key for tag in covering(step) for key in self._by_step.get(tag, ())}
+
+    def named_in(self, event: Event) -> set[str]:
+        """Those whose name is one of the body's values."""
+        return {self._key_of(text) for text in _texts(event.body)} & self.everyone
+
+
+def _texts(value: Any) -> Iterator[str]:
+    if isinstance(value, dict | list):
+        for part in [*value, *value.values()] if isinstance(value, dict) else value:
+            yield from _texts(part)
+    elif isinstance(value, str | int) and len(str(value)) <= MAX_NAME:
+        yield str(value)
+
+
+def erasable(stream: str | OuterRef) -> EntryQuerySet:
+    """The entries that still have a body which may go."""
+    stored = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
+    return Entry.objects.filter(Exists(stored), stream=stream).exclude(type=ERASURE).order_by("seq")
+
+
+def events_in(stream: str) -> Iterator[Event]:
+    return (entry.event() for entry in erasable(stream).with_bodies().iterator(100))
+
+
+def what_goes(stream: str, key: str) -> list[int]:
+    """Sequence numbers. Without a key, all of them.
+
+    What belongs to no step, such as the input and the result, may be about anyone, and so may an
+    untagged step. Only a step that is tagged with others, and does not name this subject, stays.
+    """
+    tags = Tags(stream)
+    if not key or key in tags.whole:
+        return list(erasable(stream).values_list("seq", flat=True))
+    if key not in tags.everyone:
+        return []
+    going: list[int] = []
+    others: dict[str, list[int]] = {}
+    naming: set[str] = set()
+    for event in events_in(stream):
+        owners = tags.of(event)
+        if key in owners or not owners:
+            going.append(event.entry["seq"])
+            continue
+        others.setdefault(event.entry["step"], []).append(event.entry["seq"])
+        if key in tags.named_in(event):
+            naming.add(event.entry["step"])
+    return sorted([*going, *(seq for step in naming for seq in others[step])])
