@@ -1,6 +1,10 @@
 """The log's secrets and its last seal, kept outside the database (docs/proof.md)."""
 
+import fcntl
+import os
 import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from audit.files import write_private
 from audit.key_files import HASH_KEY, KEY_BYTES, RESTORE, KeyUnusable, keyed_hash, path, read
@@ -9,15 +13,17 @@ from audit.proof.merkle import EMPTY_ROOT
 from audit.proof.notes import Seal, SignerKey, VerifierKey, open_seal, sign_seal
 
 SEAL_KEY = "seal.key"
+NEXT_KEY = "next-seal.key"
 LAST_SEAL = "last-seal.txt"
+LOCK = "seal.lock"
 
 
-def signer_key() -> SignerKey:
-    return read(SEAL_KEY, lambda content: SignerKey.parse(content.decode()))
+def signer_key(name: str = SEAL_KEY) -> SignerKey:
+    return read(name, lambda content: SignerKey.parse(content.decode()))
 
 
 def verifier_key() -> VerifierKey:
-    """Refuses keys other than those that this database's log was begun with."""
+    """Refuses keys other than those that this database records as its log's."""
     key = signer_key().verifier()
     record = KeyRecord.objects.filter(verifier=str(key)).first()
     if record is None:
@@ -32,18 +38,50 @@ def last_seal() -> Seal:
     return read(LAST_SEAL, lambda note: open_seal(note, key))
 
 
+@contextmanager
+def held() -> Iterator[None]:
+    """Keeps out other sealers and rotations. The system frees the lock when its holder dies."""
+    # Without keys there may be no folder for the lock either.
+    signer_key()
+    lock = os.open(path(LOCK), os.O_CREAT | os.O_RDWR, 0o600)
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        _finish_rotation()
+        yield
+    finally:
+        os.close(lock)
+
+
+def _finish_rotation() -> None:
+    """An unrecorded key is left alone: the commit that records it may still be on its way."""
+    if path(NEXT_KEY).exists():
+        key = signer_key(NEXT_KEY)
+        if KeyRecord.objects.filter(verifier=str(key.verifier())).exists():
+            keep(SEAL_KEY, key)
+            path(NEXT_KEY).unlink()
+
+
+def keep(name: str, key: SignerKey, *, replace: bool = True) -> None:
+    write_private(path(name), f"{key.secret_text()}\n".encode(), replace=replace)
+
+
+def checked() -> tuple[VerifierKey, Seal]:
+    """The key and the last seal, which no rotation comes between."""
+    with held():
+        return verifier_key(), last_seal()
+
+
 def prepare() -> None:
     """Makes the keys for a new log. For any other, insists that they are still there."""
     if not KeyRecord.objects.exists() and not Entry.objects.exists():
         _create()
-    verifier_key()
-    last_seal()
+    checked()
 
 
 def _create() -> None:
     # No file is replaced and the record comes last, so an interrupted attempt can be repeated.
     fresh = SignerKey(f"oversight/{secrets.token_hex(16)}", secrets.token_bytes(KEY_BYTES))
-    write_private(path(SEAL_KEY), f"{fresh.secret_text()}\n".encode(), replace=False)
+    keep(SEAL_KEY, fresh, replace=False)
     write_private(path(HASH_KEY), f"{secrets.token_hex(KEY_BYTES)}\n".encode(), replace=False)
     key = signer_key()
     write_private(path(LAST_SEAL), sign_seal(0, EMPTY_ROOT, key).note, replace=False)

@@ -1,9 +1,7 @@
 """Gives committed entries their place in the tree and signs its head (docs/proof.md)."""
 
-import fcntl
-import os
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 from django.db import connection, transaction
 
@@ -12,10 +10,9 @@ from audit.database import Row
 from audit.errors import Refused
 from audit.files import write_private
 from audit.models import KeyRecord, Node
-from audit.proof.merkle import Frontier, leaf_hash, root_of
+from audit.proof.merkle import Frontier, Subtree, leaf_hash, root_of
 from audit.proof.notes import Seal, sign_seal
 
-LOCK = "seal.lock"
 BATCH = 2000
 # Subtrees of 256 leaves and more are stored; smaller ones are hashed again when needed.
 STORED_LEVEL = 8
@@ -52,13 +49,13 @@ def seal() -> Seal:
     """Returns a seal that covers every entry committed before the call."""
     if connection.in_atomic_block:
         raise RuntimeError("Only a committed tree may be signed: call seal() outside transactions.")
-    with _one_sealer():
+    with keys.held():
         last = keys.last_seal()
         size, newest = query(BACKLOG)[0]
         if size == last.size and newest is None:
             return last
         keys.verifier_key()
-        tree = _sealed_tree(last, size)
+        tree = sealed_tree(last, size)
         if newest is not None:
             _place(newest)
         _extend(tree, query(TREE_SIZE)[0][0])
@@ -71,12 +68,26 @@ def subtree(level: int, index: int) -> bytes:
     """The sealed tree as `merkle.inclusion_proof` and `merkle.consistency_proof` read it."""
     start, stop = index << level, (index + 1) << level
     if level < STORED_LEVEL:
-        return root_of(_leaf_hashes(start, stop))
+        return root_of(leaf_hashes(start, stop))
     try:
         [(stored,)] = query(READ_NODE, level, index)
         return bytes.fromhex(stored)
     except ValueError:
         raise Inconsistent(f"the hash of entries {start + 1} to {stop} is gone") from None
+
+
+def subtrees(size: int) -> Subtree:
+    """`subtree` for a walk from left to right, which then reads each entry at most once."""
+    width = 1 << STORED_LEVEL
+    block = lru_cache(1)(lambda start: leaf_hashes(start, min(start + width, size)))
+
+    def read(level: int, index: int) -> bytes:
+        if level >= STORED_LEVEL:
+            return subtree(level, index)
+        offset = (index << level) % width
+        return root_of(block((index << level) - offset)[offset : offset + (1 << level)])
+
+    return read
 
 
 def query(sql: str, *params: int | str) -> list[Row]:
@@ -86,20 +97,7 @@ def query(sql: str, *params: int | str) -> list[Row]:
         return list(cursor.fetchall()) if cursor.description else []
 
 
-@contextmanager
-def _one_sealer() -> Iterator[None]:
-    """The lock is on the last seal's side, and the system frees it when its holder dies."""
-    # Without keys there may be no folder for the lock either.
-    keys.signer_key()
-    lock = os.open(key_files.path(LOCK), os.O_CREAT | os.O_RDWR, 0o600)
-    try:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-    finally:
-        os.close(lock)
-
-
-def _sealed_tree(last: Seal, size: int) -> Frontier:
+def sealed_tree(last: Seal, size: int) -> Frontier:
     """Whatever is grown from the result extends the last seal, whatever the database holds."""
     if size < last.size:
         raise Inconsistent(
@@ -131,16 +129,20 @@ def _place(newest: int) -> None:
 def _extend(tree: Frontier, size: int) -> None:
     """Reads committed leaves, so it also takes up those of a sealer that died before signing."""
     while tree.size < size:
-        nodes = []
-        for leaf in _leaf_hashes(tree.size, min(tree.size + BATCH, size)):
-            for level, root in enumerate(tree.append(leaf)[STORED_LEVEL:], STORED_LEVEL):
-                nodes.append(Node(level=level, index=(tree.size >> level) - 1, hash=root.hex()))
+        nodes = list(grow(tree, leaf_hashes(tree.size, min(tree.size + BATCH, size))))
         Node.objects.bulk_create(
             nodes, update_conflicts=True, unique_fields=["level", "index"], update_fields=["hash"]
         )
 
 
-def _leaf_hashes(start: int, stop: int) -> list[bytes]:
+def grow(tree: Frontier, leaves: Iterable[bytes]) -> Iterator[Node]:
+    """Appends the leaves, and gives the subtrees that they complete and the database stores."""
+    for leaf in leaves:
+        for level, root in enumerate(tree.append(leaf)[STORED_LEVEL:], STORED_LEVEL):
+            yield Node(level=level, index=(tree.size >> level) - 1, hash=root.hex())
+
+
+def leaf_hashes(start: int, stop: int) -> list[bytes]:
     lines = [line for (line,) in query(READ_LINES, start, stop) if line is not None]
     if len(lines) != stop - start:
         raise Inconsistent(f"some of the entries {start + 1} to {stop} were deleted")

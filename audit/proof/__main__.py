@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from audit.errors import Invalid
-from audit.proof.archive import BadExport
+from audit.proof.archive import INCOMPLETE, Archive, BadExport
 from audit.proof.notes import MAX_NOTE_BYTES, BadNote, Seal, VerifierKey, open_seal
-from audit.proof.verify import verify
+from audit.proof.verify import keys_of, verify
 
 SUMMARY = (
     "Check an export offline. Exits with 1 if it is not intact, and 2 if it cannot be checked."
@@ -39,25 +39,33 @@ def main(argv: Sequence[str]) -> int:
 def run(options: Namespace) -> int:
     try:
         key = VerifierKey.parse(options.key)
-        since = [_earlier_seal(path, key) for path in options.since]
         with options.file.open("rb") as file:
-            seal, streams, erased = verify(file, key, since)
+            keys = keys_of(Archive(file), key).keys
+            since = [_earlier_seal(path, keys) for path in options.since]
+            found = verify(file, key, since)
     except BadExport as error:
         print(f"Verification failed. {error}", file=sys.stderr)
         return 1
     except (Invalid, OSError) as error:
         print(f"Nothing was verified. {error}", file=sys.stderr)
         return 2
-    print(f"Verified {seal.origin}. Entries: {seal.size}. Streams: {streams}. Erased: {erased}.")
+    print(
+        f"Verified {found.seal.origin}. Entries: {found.entries}. Streams: {found.streams}. "
+        f"Erased: {found.erased}."
+    )
+    if found.filter is not None:
+        print(f"{INCOMPLETE}The log has {found.seal.size} entries. Filter: {found.filter!r}")
+    if keys[-1] != key:
+        print(f"The given key has handed over. Confirm the new one with the operator: {keys[-1]}")
     for earlier in since:
         print(f"History was only extended since the seal of size {earlier.size}.")
     return 0
 
 
-def _earlier_seal(path: Path, key: VerifierKey) -> Seal:
+def _earlier_seal(path: Path, keys: Sequence[VerifierKey]) -> Seal:
     with path.open("rb") as file:
         try:
-            return open_seal(file.read(MAX_NOTE_BYTES + 1), key)
+            return open_seal(file.read(MAX_NOTE_BYTES + 1), *keys)
         except BadNote as error:
             raise BadNote(f"{path} is not a seal of this log. {error}") from None
 

@@ -8,17 +8,29 @@ from io import BufferedReader
 from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile
 
+import orjson
+
 from audit.errors import Invalid
 from audit.proof.notes import MAX_NOTE_BYTES
 
 ENTRIES = "entries.jsonl"
 BODIES = "bodies.jsonl"
 SEAL = "seal.txt"
+HANDOVERS = "handovers.jsonl"
+PROOFS = "proofs.jsonl"
+NOTICE = "FILTERED.txt"
 MEMBERS = (ENTRIES, BODIES, SEAL)
+FILTERED_MEMBERS = (*MEMBERS, PROOFS, NOTICE)
+
+# Part of the format: the verifier accepts no other text in NOTICE.
+INCOMPLETE = (
+    "This export is filtered. Its proofs show that each entry in it is in the sealed log.\n"
+    "A filter cannot prove completeness: only a full export shows that nothing was left out.\n"
+)
 
 BUFFER_BYTES = 2**18
 # Quoting a body of 16 MiB as a JSON string can double it.
-MAX_LINE_BYTES = {ENTRIES: 2**20, BODIES: 2**26}
+MAX_LINE_BYTES = {ENTRIES: 2**20, BODIES: 2**26, PROOFS: 2**20, HANDOVERS: 2**20}
 # What zipfile raises for damaged, encrypted or unsupported content.
 ZIP_ERRORS = (BadZipFile, EOFError, OSError, OverflowError, RuntimeError, ValueError, zlib.error)
 
@@ -31,10 +43,27 @@ class Archive:
     def __init__(self, file: IO[bytes]) -> None:
         with _readable():
             self.zip = ZipFile(file)
+        self.filtered = PROOFS in self.zip.namelist()
         self._check_members()
+        if self.filtered and self._short(NOTICE) != INCOMPLETE.encode():
+            raise BadExport(f"{NOTICE} was changed.")
 
     def seal(self) -> bytes:
-        with _readable(), self.zip.open(SEAL) as member:
+        return self._short(SEAL)
+
+    def handovers(self) -> Iterator[str]:
+        if HANDOVERS in self.zip.namelist():
+            for line in self.lines(HANDOVERS):
+                try:
+                    note = orjson.loads(line)
+                except orjson.JSONDecodeError:
+                    note = None
+                if type(note) is not str:
+                    raise BadExport(f"A line of {HANDOVERS} is not a JSON string.")
+                yield note
+
+    def _short(self, name: str) -> bytes:
+        with _readable(), self.zip.open(name) as member:
             return member.read(MAX_NOTE_BYTES + 1)
 
     def lines(self, name: str) -> Iterator[bytes]:
@@ -50,10 +79,10 @@ class Archive:
 
     def _check_members(self) -> None:
         """Unpacking must not show a person anything other than what was verified."""
-        seen = set()
+        needed, seen = FILTERED_MEMBERS if self.filtered else MEMBERS, set()
         for member in self.zip.infolist():
             name = member.filename
-            if name not in MEMBERS:
+            if name not in (*needed, HANDOVERS):
                 raise BadExport(f"The zip holds {name[:200]!r}, which no seal covers.")
             if name in seen:
                 raise BadExport(f"The zip holds {name} more than once.")
@@ -61,7 +90,7 @@ class Archive:
             if member.compress_type not in (ZIP_STORED, ZIP_DEFLATED):
                 raise BadExport(f"{name} is compressed with a method other than deflate.")
             seen.add(name)
-        if absent := [name for name in MEMBERS if name not in seen]:
+        if absent := [name for name in needed if name not in seen]:
             raise BadExport(f"The zip has no {' and no '.join(absent)}.")
 
 

@@ -34,18 +34,21 @@ class Frontier:
 
     @classmethod
     def load(cls, size: int, subtree: Subtree) -> "Frontier":
-        return cls(size, (subtree(*place) for place in _cover(0, size)))
+        return cls(size, (subtree(*place) for place in cover(0, size)))
 
-    def append(self, leaf: bytes) -> list[bytes]:
-        """Returns the roots of the full subtrees that end with this leaf, by level."""
+    def append(self, leaf: bytes, level: int = 0) -> list[bytes]:
+        """Returns the roots of the full subtrees that end with this leaf, by level.
+
+        With `level`, `leaf` is the root of 2**level leaves, and that number must divide the size.
+        """
         completed = [leaf]
-        carry = self.size
+        carry = self.size >> level
         while carry & 1:
             leaf = node_hash(self.hashes.pop(), leaf)
             completed.append(leaf)
             carry >>= 1
         self.hashes.append(leaf)
-        self.size += 1
+        self.size += 1 << level
         return completed
 
     def root(self) -> bytes:
@@ -125,16 +128,17 @@ def _consistency_path(old_size: int, size: int) -> tuple[range, list[range]]:
     return shared, siblings[::-1]
 
 
-def _cover(start: int, stop: int) -> Iterator[tuple[int, int]]:
-    """The full subtrees that make up one node of the tree, as (level, index)."""
+def cover(start: int, stop: int) -> Iterator[tuple[int, int]]:
+    """The full subtrees that make up a range of leaves, largest possible, as (level, index)."""
     while start < stop:
-        level = (stop - start).bit_length() - 1
+        room = stop - start
+        level = min(room, start & -start or room).bit_length() - 1
         yield level, start >> level
         start += 1 << level
 
 
 def _range_root(span: range, subtree: Subtree) -> bytes:
-    return _join([subtree(*place) for place in _cover(span.start, span.stop)])
+    return _join([subtree(*place) for place in cover(span.start, span.stop)])
 
 
 def _join(hashes: Sequence[bytes]) -> bytes:

@@ -119,8 +119,8 @@ def sign_seal(size: int, root: bytes, key: SignerKey, *others: SignerKey) -> Sea
     return Seal(key.name, size, root, sign_note(text, key, *others))
 
 
-def open_seal(note: bytes, key: VerifierKey) -> Seal:
-    if not (match := SEAL.fullmatch(open_note(note, key))):
+def open_seal(note: bytes, key: VerifierKey, *others: VerifierKey) -> Seal:
+    if not (match := SEAL.fullmatch(open_note(note, key, *others))):
         raise BadNote("The signed text is not an origin, a size and a root.")
     if match[1] != key.name:
         raise BadNote(f"The seal is of the log {match[1]!r}, and the key is of {key.name!r}.")

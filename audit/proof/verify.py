@@ -6,20 +6,22 @@ Line numbers are not kept. A failure reads the entries again to find the one tha
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
-from hashlib import sha256
+from contextlib import suppress
 from itertools import islice, zip_longest
-from typing import IO, Any, NamedTuple
+from typing import IO, NamedTuple
 
 import orjson
 
-from audit.proof.archive import BODIES, ENTRIES, SEAL, Archive, BadExport
+from audit.errors import Invalid
+from audit.proof import entries as rules
+from audit.proof.archive import BODIES, ENTRIES, HANDOVERS, PROOFS, SEAL, Archive, BadExport
+from audit.proof.entries import ERASURE as ERASURE
+from audit.proof.entries import Fault, Fields, parse_entry
+from audit.proof.handovers import Succession, succession
+from audit.proof.inclusion import EXPORTED, Selection, fill_gap
 from audit.proof.merkle import HASH_BYTES, Frontier, leaf_hash
 from audit.proof.notes import BadNote, Seal, VerifierKey, open_seal
 
-FORMAT = 1
-SALT_BYTES = 16
-ERASURE = "content.erased"
-POLICY = "policy."
 SUSPECTS_SHOWN = 10
 
 
@@ -27,6 +29,8 @@ class Verified(NamedTuple):
     seal: Seal
     streams: int
     erased: int
+    entries: int
+    filter: str | None = None  # Of a filtered export: the exporter's words for it, as sealed.
 
 
 class Place(NamedTuple):
@@ -47,10 +51,19 @@ class BadEntry(BadExport):
 def verify(file: IO[bytes], key: VerifierKey, since: Sequence[Seal] = ()) -> Verified:
     """Raises `BadExport` unless the export is intact and extends every seal in `since`."""
     archive = Archive(file)
+    keys, handed_over = keys_of(archive, key)
     try:
-        seal = open_seal(archive.seal(), key)
+        seal = open_seal(archive.seal(), keys[-1])
     except BadNote as error:
         raise BadExport(f"{SEAL} is not valid. {error}") from None
+    if archive.filtered:
+        if since:
+            raise Invalid(
+                "A filtered export cannot show that history was only extended. "
+                "Leave out --since, or ask for a full export."
+            )
+        return _Filtered(archive, seal).run()
+    since = [*since, *handed_over]
     for earlier in since:
         if earlier.size > seal.size:
             raise BadExport(
@@ -58,92 +71,68 @@ def verify(file: IO[bytes], key: VerifierKey, since: Sequence[Seal] = ()) -> Ver
                 f"{seal.size}. The log was cut short after line {seal.size}, or the export is "
                 "older than that seal."
             )
-    return _Verification(archive, seal, since).run()
+    return _Full(archive, seal, since).run()
+
+
+def keys_of(archive: Archive, key: VerifierKey) -> Succession:
+    try:
+        return succession(archive.handovers(), key)
+    except BadNote as error:
+        raise BadExport(f"{HANDOVERS} is not valid. {error}") from None
 
 
 class _Verification:
-    def __init__(self, archive: Archive, seal: Seal, since: Sequence[Seal]) -> None:
-        self.archive, self.seal, self.since = archive, seal, since
+    """What both kinds of export share: entries, their bodies, and erasures."""
+
+    def __init__(self, archive: Archive, seal: Seal) -> None:
+        self.archive, self.seal = archive, seal
         self.tree = Frontier()
-        self.roots = {each.size: self.tree.root() for each in (seal, *since)}
-        # Each stream's last hash and sequence number in one object, as there may be a million.
-        self.heads: dict[str, bytes] = {}
         # Rising sequence numbers of the missing bodies that no erasure has named yet.
         self.missing: dict[str, array[int]] = {}
-        self.erased = 0
+        self.erased = self.number = 0
 
-    def run(self) -> Verified:
+    def _place(self, entry: Fields, leaf: bytes) -> None:
+        raise NotImplementedError
+
+    def _read(self) -> tuple[Fields, bytes]:
+        """Returns the last entry and the text of its body."""
+        entry: Fields = {}
+        text = b""
         for line, body in zip_longest(self.archive.lines(ENTRIES), self.archive.lines(BODIES)):
-            self._add(line, body)
-        if self.tree.size < self.seal.size:
-            raise BadExport(
-                f"The seal covers {self.seal.size} entries and the export ends after line "
-                f"{self.tree.size}. What is missing was at the end of one or more streams."
-            )
-        self._check_roots()
+            self.number += 1
+            if line is None:
+                raise BadExport(f"{ENTRIES} has no line {self.number}, though {BODIES} has.")
+            entry = parse_entry(line, self.number)
+            try:
+                self._place(entry, leaf_hash(line))
+                text = self._check_body(entry, body)
+            except Fault as fault:
+                place = Place(self.number, entry["stream"], entry["seq"])
+                raise BadEntry(place, str(fault)) from None
+        return entry, text
+
+    def _check_body(self, entry: Fields, line: bytes | None) -> bytes:
+        if line is None:
+            raise Fault(f"has no line in {BODIES}")
+        try:
+            found = orjson.loads(line)
+            body = None if found is None else rules.parse_body(found["salt"], found["body"])
+        except (KeyError, TypeError, ValueError, AttributeError):
+            raise Fault(f"has a malformed line in {BODIES}") from None
+        rules.check_body(entry, body)
+        if body is None:
+            self.missing.setdefault(entry["stream"], array("Q")).append(entry["seq"])
+            return b""
+        if entry["type"] == ERASURE:
+            for stream, numbers in rules.erased_by(body[1]).items():
+                for seq in numbers:
+                    self._excuse(stream, seq)
+        return body[1]
+
+    def _require_erasures(self) -> None:
         if self.missing:
             place = next(self._find(lambda each: self._position(each.stream, each.seq) is not None))
-            raise BadEntry(place, "has no body, and no later erasure names it")
-        return Verified(self.seal, len(self.heads), self.erased)
-
-    def _add(self, line: bytes | None, body: bytes | None) -> None:
-        number = self.tree.size + 1
-        if line is None:
-            raise BadExport(f"{ENTRIES} has no line {number}, though {BODIES} has.")
-        entry = _parse_entry(line, number)
-        leaf = leaf_hash(line)
-        self._check_chain(entry, leaf)
-        if number > self.seal.size:
-            raise self._bad(entry, f"is beyond the {self.seal.size} entries that the seal covers")
-        if body is None:
-            raise self._bad(entry, f"has no line in {BODIES}")
-        self._check_body(entry, body)
-        self.tree.append(leaf)
-        if number in self.roots:
-            self.roots[number] = self.tree.root()
-
-    def _check_chain(self, entry: dict[str, Any], leaf: bytes) -> None:
-        stream, seq = entry["stream"], entry["seq"]
-        head = self.heads.get(stream, b"")
-        due = int.from_bytes(head[HASH_BYTES:]) + 1
-        if seq != due:
-            raise self._bad(entry, f"stands where seq {due} of its stream belongs")
-        if entry["prev"] != (head[:HASH_BYTES].hex() or None):
-            if not head:
-                raise self._bad(entry, "begins its stream, yet names a previous entry")
-            before = next(self._find(lambda each: (each.stream, each.seq) == (stream, seq - 1)))
-            raise BadEntry(
-                before,
-                f"does not have the hash that line {self.tree.size + 1} records for it as `prev`: "
-                "it was changed, or that field was",
-            )
-        self.heads[stream] = leaf + seq.to_bytes(6)
-
-    def _check_body(self, entry: dict[str, Any], line: bytes) -> None:
-        try:
-            body = _parse_body(line)
-        except (KeyError, TypeError, ValueError, AttributeError):
-            raise self._bad(entry, f"has a malformed line in {BODIES}") from None
-        if body is None:
-            if entry["type"] == ERASURE or entry["type"].startswith(POLICY):
-                raise self._bad(entry, "has no body, though its type is never erased")
-            self.missing.setdefault(entry["stream"], array("Q")).append(entry["seq"])
-            return
-        salt, text = body
-        digest = sha256(salt)
-        digest.update(text)
-        if digest.hexdigest() != entry["body"]:
-            raise self._bad(entry, "has a body that does not match its digest")
-        if entry["type"] == ERASURE:
-            self._accept_erasure(entry, text)
-
-    def _accept_erasure(self, entry: dict[str, Any], text: bytes) -> None:
-        try:
-            for stream, numbers in orjson.loads(text)["erased"].items():
-                for seq in array("Q", numbers):
-                    self._excuse(stream, seq)
-        except (KeyError, TypeError, ValueError, AttributeError, OverflowError):
-            raise self._bad(entry, "is an erasure that does not list what it erased") from None
+            raise BadEntry(place, rules.UNERASED)
 
     def _excuse(self, stream: str, seq: int) -> None:
         if (position := self._position(stream, seq)) is not None:
@@ -156,6 +145,93 @@ class _Verification:
         numbers = self.missing.get(stream, ())
         position = bisect_left(numbers, seq)
         return position if position < len(numbers) and numbers[position] == seq else None
+
+    def _find(self, wanted: Callable[[Place], bool]) -> Iterator[Place]:
+        for number, line in enumerate(self.archive.lines(ENTRIES), 1):
+            entry = parse_entry(line, number)
+            if wanted(place := Place(number, entry["stream"], entry["seq"])):
+                yield place
+
+
+class _Filtered(_Verification):
+    def __init__(self, archive: Archive, seal: Seal) -> None:
+        super().__init__(archive, seal)
+        self.proofs = archive.lines(PROOFS)
+        self.streams: set[str] = set()
+        self.selection = Selection()
+
+    def run(self) -> Verified:
+        last, text = self._read()
+        try:
+            surplus = fill_gap(self.tree, next(self.proofs, b""), self.seal.size)
+        except Fault:
+            raise BadExport(f"The last line of {PROOFS} is missing or malformed.") from None
+        if surplus or next(self.proofs, None) is not None:
+            raise BadExport(f"{ENTRIES} ends after line {self.number}, and {PROOFS} goes on.")
+        if self.tree.root() != self.seal.root:
+            raise BadExport(
+                "The entries and their proofs do not give the sealed root. A proof was changed, "
+                "or an entry together with its proof."
+            )
+        description = self._recorded_filter(last, text)
+        self._require_erasures()
+        return Verified(self.seal, len(self.streams), self.erased, self.number, description)
+
+    def _place(self, entry: Fields, leaf: bytes) -> None:
+        if self.number > 1:
+            # One behind, as the last entry holds the digest and cannot be part of it.
+            self.selection.add(self.tree.size - 1)
+        if fill_gap(self.tree, next(self.proofs, b""), self.seal.size) != leaf:
+            raise Fault("is not the one that its proof covers")
+        self.tree.append(leaf)
+        self.streams.add(entry["stream"])
+
+    def _recorded_filter(self, last: Fields, text: bytes) -> str:
+        with suppress(KeyError, TypeError, ValueError):
+            record = orjson.loads(text)
+            if last["type"] == EXPORTED and record["selection"] == str(self.selection):
+                return str(record["filter"])
+        raise BadExport(
+            "The last entry is not the record of exporting exactly these entries. "
+            "Some were removed or added after the export was made."
+        )
+
+
+class _Full(_Verification):
+    def __init__(self, archive: Archive, seal: Seal, since: Sequence[Seal]) -> None:
+        super().__init__(archive, seal)
+        self.since = since
+        self.roots = {each.size: self.tree.root() for each in (seal, *since)}
+        # Each stream's last hash and sequence number in one object, as there may be a million.
+        self.heads: dict[str, bytes] = {}
+
+    def run(self) -> Verified:
+        self._read()
+        if self.tree.size < self.seal.size:
+            raise BadExport(
+                f"The seal covers {self.seal.size} entries and the export ends after line "
+                f"{self.tree.size}. What is missing was at the end of one or more streams."
+            )
+        self._check_roots()
+        self._require_erasures()
+        return Verified(self.seal, len(self.heads), self.erased, self.number)
+
+    def _place(self, entry: Fields, leaf: bytes) -> None:
+        stream, seq = entry["stream"], entry["seq"]
+        head = self.heads.get(stream, b"")
+        if not rules.follows(entry, int.from_bytes(head[HASH_BYTES:]), head[:HASH_BYTES]):
+            before = next(self._find(lambda each: (each.stream, each.seq) == (stream, seq - 1)))
+            raise BadEntry(
+                before,
+                f"does not have the hash that line {self.number} records for it as `prev`: "
+                "it was changed, or that field was",
+            )
+        self.heads[stream] = leaf + seq.to_bytes(6)
+        if self.number > self.seal.size:
+            raise Fault(f"is beyond the {self.seal.size} entries that the seal covers")
+        self.tree.append(leaf)
+        if self.number in self.roots:
+            self.roots[self.number] = self.tree.root()
 
     def _check_roots(self) -> None:
         """Runs last, because a broken chain says more exactly where a change is."""
@@ -185,41 +261,3 @@ class _Verification:
         shown = ", ".join(map(str, islice(ends, SUSPECTS_SHOWN))) or "none of these does"
         more = sum(1 for _ in ends)
         return f"{shown} or one of {more} more" if more else shown
-
-    def _find(self, wanted: Callable[[Place], bool]) -> Iterator[Place]:
-        for number, line in enumerate(self.archive.lines(ENTRIES), 1):
-            entry = _parse_entry(line, number)
-            if wanted(place := Place(number, entry["stream"], entry["seq"])):
-                yield place
-
-    def _bad(self, entry: dict[str, Any], fault: str) -> BadEntry:
-        return BadEntry(Place(self.tree.size + 1, entry["stream"], entry["seq"]), fault)
-
-
-def _parse_entry(line: bytes, number: int) -> dict[str, Any]:
-    try:
-        entry = orjson.loads(line)
-    except orjson.JSONDecodeError:
-        raise BadExport(f"The entry on line {number} is not JSON.") from None
-    if type(entry) is not dict or entry.get("v") != FORMAT:
-        raise BadExport(f"The entry on line {number} is not in format {FORMAT}.")
-    if not (
-        type(entry.get("stream")) is type(entry.get("type")) is type(entry.get("body")) is str
-        and type(entry.get("seq")) is int
-        and "prev" in entry
-    ):
-        raise BadExport(
-            f"The entry on line {number} lacks a valid stream, seq, type, prev or body."
-        )
-    return entry
-
-
-def _parse_body(line: bytes) -> tuple[bytes, bytes] | None:
-    body = orjson.loads(line)
-    if body is None:
-        return None
-    salt = bytes.fromhex(body["salt"])
-    # A longer salt could swallow the start of the text and still give the same digest.
-    if len(salt) != SALT_BYTES:
-        raise ValueError
-    return salt, body["body"].encode()

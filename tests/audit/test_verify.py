@@ -33,7 +33,7 @@ def shift_salt(export):
 
 @given(st.text("abc", max_size=40))
 def test_an_intact_export_verifies(streams):
-    seal, count, erased = Export(streams).verify()
+    seal, count, erased, *_ = Export(streams).verify()
     assert (seal.size, count, erased) == (len(streams), len(set(streams)), 0)
 
 

@@ -1,0 +1,55 @@
+"""A hand-over is a note, signed by both keys, that one key of a log succeeds another."""
+
+import re
+from base64 import b64decode, b64encode
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from audit.proof.notes import BadKey, BadNote, Seal, SignerKey, VerifierKey, open_note, sign_note
+
+MAX_HANDOVERS = 1000
+# Its second line is no number, so a hand-over cannot pass for a seal.
+TITLE = "oversight key hand-over v1"
+TEXT = re.compile(rf"{TITLE}\n(.+)\n(.+)\n(0|[1-9][0-9]{{0,18}})\n([A-Za-z0-9+/]{{43}}=)\n\n")
+
+
+class Succession(NamedTuple):
+    keys: list[VerifierKey]  # Oldest first. Only the last may sign an export.
+    seals: list[Seal]  # The history that each retired key handed over.
+
+
+def sign_handover(old: SignerKey, new: SignerKey, last: Seal) -> str:
+    lines = [TITLE, old.verifier(), new.verifier(), last.size, b64encode(last.root).decode()]
+    return sign_note("".join(f"{line}\n" for line in lines), old, new).decode()
+
+
+def succession(notes: Iterable[str], trusted: VerifierKey) -> Succession:
+    """Each link is signed from both ends, so trust in any one key reaches all of the others."""
+    found = Succession([], [])
+    for note in notes:
+        if len(found.seals) == MAX_HANDOVERS:
+            raise BadNote(f"A log may have at most {MAX_HANDOVERS:,} hand-overs.")
+        old, new, seal = _open(note)
+        if not found.keys:
+            found.keys.append(old)
+        if old != found.keys[-1] or new.name != old.name:
+            raise BadNote("A hand-over does not continue from the key before it.")
+        found.keys.append(new)
+        found.seals.append(seal)
+    if not found.keys:
+        found.keys.append(trusted)
+    if trusted not in found.keys:
+        raise BadNote("No hand-over is from or to the given key.")
+    return found
+
+
+def _open(note: str) -> tuple[VerifierKey, VerifierKey, Seal]:
+    if not (match := TEXT.match(note)):
+        raise BadNote("A hand-over is a title, two keys, a size and a root.")
+    try:
+        old, new = VerifierKey.parse(match[1]), VerifierKey.parse(match[2])
+    except BadKey:
+        raise BadNote("A hand-over names a malformed key.") from None
+    for key in (old, new):
+        open_note(note.encode(), key)
+    return old, new, Seal(old.name, int(match[3]), b64decode(match[4]), b"")

@@ -1,0 +1,50 @@
+"""What exporting, verifying and checking the log cost as it grows, and how soon it is sealed.
+
+The filtered export takes one run in ten. The lag is that of each seal's oldest new entry, while
+eight threads append to the large log and a scheduler does all of its duties.
+"""
+
+import json
+from argparse import Namespace
+
+from bench.contest import Figures
+from bench.evidence import fill_log as fill_log
+from bench.stage import Servers, Stage, Unfit, stage
+
+COMPARES = False
+OPTIONS = {
+    "small": (100_000, "events in the small log"),
+    "large": (1_000_000, "events in the large log"),
+    "rounds": (3, "rounds of verification and the bare loop, of which the fastest counts"),
+    "seconds": (20, "how long the log is kept busy"),
+}
+
+
+def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
+    figures: Figures = {}
+    with stage(on) as own:
+        for events in (options.small, options.large):
+            found = _at_size(own, events, options.rounds)
+            figures |= {f"{events:,} events: {name}": value for name, value in found.items()}
+        own.start("oversight", "scheduler")
+        figures |= _ask(own, "write", options.seconds)
+    return figures, "\n".join(f"{name:<56}{value:>12,.3f}" for name, value in figures.items())
+
+
+def _at_size(own: Stage, events: int, rounds: int) -> Figures:
+    found = _ask(own, "fill", events) | _ask(own, "export", events)
+    timed = [_ask(own, "verify", events) | _ask(own, "bare", events) for _ in range(rounds)]
+    for name in timed[0]:
+        found[name] = (min if name.endswith(", s") else max)(each[name] for each in timed)
+    found["verify / bare loop"] = found["verify full.zip, s"] / found["bare loop, s"]
+    for part in ("export-filtered", "verify-filtered", "check"):
+        found |= _ask(own, part, events)
+    return found
+
+
+def _ask(own: Stage, part: str, size: int) -> Figures:
+    """Each part has a process to itself, so that its peak of memory is its own."""
+    report = next(own.start("bench.evidence", part, size).stdout or iter(()), None)
+    if report is None:
+        raise Unfit(f"the part `{part}` failed.")
+    return dict(json.loads(report))
