@@ -14,6 +14,10 @@ class AuditConfig(AppConfig):
 
     def ready(self) -> None:
         post_migrate.connect(prepare_keys, sender=self)
+        # Models cannot be imported before the apps are loaded.
+        from audit.erasure import access_request
+
+        access_request.install()
 
 
 def prepare_keys(using: str, **details: Any) -> None:

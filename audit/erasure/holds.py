@@ -18,6 +18,7 @@ EVERYTHING = "*"
 SUBJECT = "subject/"  # Followed by the subject's key.
 MAX_REASON = 2000
 MAX_STREAMS = 1000
+MAX_SHOWN = 200
 
 
 class Placed(NamedTuple):
@@ -64,7 +65,7 @@ def _place(
 
 def release(by: Actor | None, hold_id: str, reason: str) -> None:
     rows = Hold.objects.filter(hold=hold_id)
-    first = rows.first()
+    first = rows.first() if hold_id.isalnum() else None
     if first is None:
         raise NotFound("There is no such hold.")
     released = event("hold.released", {"reason": checked_reason(reason)}, _actor(by, first.source))
@@ -77,14 +78,20 @@ def release(by: Actor | None, hold_id: str, reason: str) -> None:
         Outstanding.objects.filter(due=None).update(due=datetime.now(UTC))
 
 
-def in_force(targets: Iterable[str] | None = None, most: int = 200) -> list[Placed]:
-    """The oldest holds that cover any of the targets, or the oldest of all."""
-    rows = Hold.objects.filter(released=False).order_by("id")
+def release_by_hand(by: Actor, hold_id: str, reason: str) -> None:
+    if hold_id.isalnum() and Hold.objects.filter(hold=hold_id, source__gt="").exists():
+        raise Stale("An incident placed this hold. Release it on the incident's page.")
+    release(by, hold_id, reason)
+
+
+def in_force(targets: Iterable[str] | None = None) -> list[Placed]:
+    """The latest holds that cover any of the targets, or the latest of all, people's first."""
+    rows = Hold.objects.filter(released=False).order_by("source", "-id")
     if targets is not None:
         rows = rows.filter(target__in=[EVERYTHING, *targets])
     found: dict[str, list[str]] = {}
     for hold_id, target in rows.values_list("hold", "target"):
-        if hold_id in found or len(found) < most:
+        if hold_id in found or len(found) < MAX_SHOWN:
             found.setdefault(hold_id, []).append(target)
     events = log.pick((stream_of(hold_id), 1) for hold_id in found)
     return [Placed(each, covered, events[stream_of(each), 1]) for each, covered in found.items()]

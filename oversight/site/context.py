@@ -11,6 +11,8 @@ from approvals import catalog
 from approvals.editor.showing import notices
 from approvals.visibility import SEE_ALL
 from audit.access import PEOPLE, Actor, Role, actor_of
+from audit.incidents.standing import pressing
+from audit.witness.watch import alarm
 from oversight.deploys.records import unacknowledged
 from oversight.steering.measures import banners
 
@@ -39,8 +41,12 @@ SECTIONS = [
     Section("Flows", "flows", "flows", SEE_ALL),
     Section("Controls", "controls", "warning", SEE_ALL),
     Section("Deploys", "deploys", "deploys", (Role.ADMIN,)),
+    Section("Report", "report", "report", SEE_ALL),
     Section("Log", "log", "log", (Role.COMPLIANCE, Role.ADMIN)),
     Section("Exports", "exports", "exports", SEE_ALL),
+    Section("Data subjects", "subjects", "person", SEE_ALL),
+    Section("Incidents", "incidents", "incident", (Role.COMPLIANCE, Role.ADMIN)),
+    Section("Proof", "proof", "seal", SEE_ALL),
     Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
     Section("API docs", "/api/v1/docs", "code", PEOPLE),
 ]
@@ -60,6 +66,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         # A template calls it, so only a whole page pays for the queries.
         context["new_deploys"] = cache(unacknowledged) if actor.has(Role.ADMIN) else None
         context["policy_notices"] = partial(notices, actor) if actor.has(Role.ADMIN) else None
+        context["pressing_incidents"] = cache(pressing) if actor.has(Role.COMPLIANCE) else None
+        context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["flow_names"] = sorted(catalog.flows)
         context["banners"] = banners  # The template calls it, so a fragment pays for no query.
         context["navigation"] = [

@@ -8,8 +8,10 @@ from django.db import close_old_connections
 
 from approvals.checkpoints.recheck import recheck
 from approvals.policy import managed
-from audit import jobs, sealer
+from audit import jobs
+from audit.erasure import erasing
 from audit.exports import files
+from audit.witness import delivery, watch
 from oversight.engine import sweeper
 from oversight.site.celery import app
 from oversight.site.wake_ups import wake, wake_for_jobs
@@ -46,7 +48,10 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (sweeper.prune_tallies, 600),
     (recheck, 0.5),
     (managed.follow, 1),
-    (sealer.seal, 0.5),
+    (erasing.sweep, 1),
+    (watch.seal, 0.5),
+    (watch.check_some, 1),
+    (delivery.deliver_seals, 1),
 ]
 
 

@@ -15,7 +15,12 @@ urlpatterns = [
     path("", include("oversight.undo.urls")),
     path("", include("oversight.deploys.urls")),
     path("", include("audit.pages.urls")),
+    path("", include("audit.reports.urls")),
+    path("", include("audit.witness.urls")),
     path("", include("audit.exports.urls")),
+    path("", include("audit.erasure.urls")),
+    path("", include("audit.incidents.urls")),
+    path("", include("audit.explanations.urls")),
     path("api/v1/", include("oversight.api.urls")),
 ]
 if settings.SHOP:

@@ -1,0 +1,72 @@
+"""One subject's content as a JSON file, for a request of access (docs/erasure.md)."""
+
+import re
+from typing import IO
+
+import orjson
+
+from audit.access import Actor, Role
+from audit.erasure.survey import Tags, events_in
+from audit.errors import Invalid
+from audit.events import Event
+from audit.exports import FORMATS, Format
+from audit.jobs import Progress
+from audit.models import Subject
+from audit.types import TYPES
+from audit.values import Json
+
+FORMAT = "subject"
+# Named one by one, so that a new field cannot bring a reviewer's name with it.
+ENTRY_FIELDS = ("time", "type", "flow", "step", "tool", "verdict")
+BODY_FIELDS = (
+    *("input", "title", "references", "result", "error", "reason"),
+    *("arguments", "proposed", "preview", "plan", "instruction", "data", "value", "reply"),
+)
+
+
+def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> int:
+    key = parameters["key"]
+    tagged = Subject.objects.filter(key=key).values_list("stream", flat=True)
+    streams, count = list(tagged.distinct().order_by("stream")), 0
+    out.write(b'{"runs": [')
+    for done, stream in enumerate(streams):
+        progress("Reading runs", done, len(streams))
+        run = orjson.dumps(stream.removeprefix("run/"))
+        out.write(b'%s\n{"run": %s, "events": [' % (b"," * bool(done), run))
+        tags, written, withheld = Tags(stream), 0, 0
+        for event in events_in(stream):
+            if _theirs_alone(event, tags, key):
+                shown = orjson.dumps(_shown(event), option=orjson.OPT_INDENT_2)
+                out.write(b"," * bool(written) + b"\n" + shown)
+                written += 1
+            else:
+                withheld += 1
+        out.write(b'\n], "withheld": %d}' % withheld)
+        count += written
+    out.write(b"\n]}\n")
+    return count
+
+
+def _theirs_alone(event: Event, tags: Tags, key: str) -> bool:
+    if tags.everyone == tags.whole == {key}:
+        return True
+    return tags.of(event) == {key} and tags.named_in(event) <= {key}
+
+
+def _shown(event: Event) -> Json:
+    shown = {name: event.entry[name] for name in ENTRY_FIELDS if name in event.entry}
+    what = TYPES[event.type].words if event.type in TYPES else event.type
+    content = {name: event.body[name] for name in BODY_FIELDS if name in event.body}
+    return {"what": what, **shown, "content": content}
+
+
+def _settle(parameters: Json) -> Json:
+    if not re.fullmatch("[0-9a-f]{64}", str(parameters.get("key"))):
+        raise Invalid("This export takes a subject's key, and never the name.")
+    return {"key": parameters["key"]}
+
+
+def install() -> None:
+    FORMATS[FORMAT] = Format(
+        "Access request", "json", write, lambda _: "One data subject", _settle, (Role.COMPLIANCE,)
+    )
