@@ -3,6 +3,7 @@
 import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from heapq import merge
 from io import BufferedWriter
 from itertools import groupby
@@ -22,8 +23,9 @@ from audit.errors import Refused
 from audit.events import event
 from audit.jobs import Progress
 from audit.models import Body, Entry, Leaf
-from audit.pages.missing import Erasures
+from audit.pages.missing import erased_in
 from audit.proof import archive
+from audit.proof.handovers import as_lines
 from audit.proof.inclusion import EXPORTED, Selection, proof_lines
 from audit.proof.notes import Seal
 
@@ -98,15 +100,18 @@ def body_text(stream: str, seq: int, salt: str | None, text: str | None) -> str 
 
 
 def _choose(entries: QuerySet[Entry], size: int) -> "array[int]":
-    """Rising indexes of the entries, and of the erasures that their missing bodies need."""
+    """Rising indexes of the entries, and of the erasures that their missing bodies need.
+
+    An erasure is in the stream that it names, so it tells of no run that was not chosen.
+    """
     bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
     rows = entries.filter(leaf__index__lt=size).annotate(whole=Exists(bodies))
     found = rows.order_by("leaf__index").values_list("leaf__index", "stream", "seq", "whole")
-    chosen, erasures, needed = array("Q"), Erasures(), set()
+    chosen, erasures, needed = array("Q"), lru_cache(BATCH)(erased_in), set()
     for index, stream, seq, whole in found.iterator():
         chosen.append(index)
-        if not whole and (erasure := erasures.of(stream, seq)):
-            needed.add(erasure)
+        if not whole and (erasure := erasures(stream).get(seq)):
+            needed.add((stream, erasure))
     carried = sorted(_index_of(*erasure) for erasure in needed)
     return array("Q", (index for index, _ in groupby(merge(chosen, carried))))
 
@@ -131,7 +136,7 @@ def _write(out: IO[bytes], seal: Seal, chosen: Sequence[int] | None, progress: P
         _write_lines(zip, archive.ENTRIES, _entries(batches("entries", 0)))
         _write_lines(zip, archive.BODIES, _bodies(batches("bodies", 1)))
         zip.writestr(archive.SEAL, seal.note)
-        if handovers := rotation.handover_lines(seal):
+        if handovers := as_lines(rotation.handovers(seal)):
             zip.writestr(archive.HANDOVERS, handovers)
         if chosen is not None:
             each = (index for batch in batches("proofs", 2) for index in batch)

@@ -107,6 +107,7 @@ class Watch(models.Model):
     due = models.DateTimeField(null=True)
     fault = models.TextField(default="")
     clean = models.BooleanField(default=True)  # No fault in the round in hand.
+    reported = models.BooleanField(default=False)  # The fault has its event and its incident.
 
 
 class Subject(models.Model):

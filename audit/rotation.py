@@ -45,7 +45,3 @@ def handovers(seal: Seal) -> list[str]:
     found = Entry.objects.filter(stream=STREAM, type=ROTATED, leaf__index__lt=seal.size)
     lines = found.order_by("seq").values_list("line", flat=True)
     return [orjson.loads(line)["handover"] for line in lines]
-
-
-def handover_lines(seal: Seal) -> bytes:
-    return b"".join(orjson.dumps(note) + b"\n" for note in handovers(seal))

@@ -43,6 +43,7 @@ class Inconsistent(Refused):
 
     def __init__(self, cause: str) -> None:
         super().__init__(f"The log is not being sealed: {cause}.")
+        self.sentence = f"{cause[0].upper()}{cause[1:]}."
 
 
 def seal() -> Seal:

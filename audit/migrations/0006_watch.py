@@ -19,6 +19,7 @@ class Migration(migrations.Migration):
                 ("due", models.DateTimeField(null=True)),
                 ("fault", models.TextField(default="")),
                 ("clean", models.BooleanField(default=True)),
+                ("reported", models.BooleanField(default=False)),
             ],
         ),
     ]

@@ -5,6 +5,8 @@ from base64 import b64decode, b64encode
 from collections.abc import Iterable
 from typing import NamedTuple
 
+import orjson
+
 from audit.proof.notes import BadKey, BadNote, Seal, SignerKey, VerifierKey, open_note, sign_note
 
 MAX_HANDOVERS = 1000
@@ -21,6 +23,10 @@ class Succession(NamedTuple):
 def sign_handover(old: SignerKey, new: SignerKey, last: Seal) -> str:
     lines = [TITLE, old.verifier(), new.verifier(), last.size, b64encode(last.root).decode()]
     return sign_note("".join(f"{line}\n" for line in lines), old, new).decode()
+
+
+def as_lines(notes: Iterable[str]) -> bytes:
+    return b"".join(orjson.dumps(note) + b"\n" for note in notes)
 
 
 def succession(notes: Iterable[str], trusted: VerifierKey) -> Succession:

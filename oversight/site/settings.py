@@ -10,6 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management.utils import get_random_secret_key
 
 from audit.files import write_private
+from audit.witness import destinations
 
 env = environ.Env()
 ROOT = Path(__file__).resolve().parents[2]
@@ -20,6 +21,7 @@ OVERSIGHT_MODEL = env.str("OVERSIGHT_MODEL", "")
 OVERSIGHT_MANAGED_POLICY = env.str("OVERSIGHT_MANAGED_POLICY", "")
 OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
 OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
+OVERSIGHT_SEALS = destinations.from_environment(os.environ)
 SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS
 
 OVERSIGHT_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -123,6 +125,8 @@ TEMPLATES = [
 ]
 STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
+
+POLICY_IN_WORDS = "approvals.policy.sentences.layer_sentences"  # For the report.
 
 AUTH_USER_MODEL = "approvals.User"
 LOGIN_URL = "sign-in"

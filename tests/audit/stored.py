@@ -8,11 +8,17 @@ from audit import keys, log
 from audit.access import operator
 from audit.events import event
 from audit.export import export_zip
+from audit.models import Body
 from audit.proof.verify import verify
 
 
 def fill(stream, count=1):
     return log.record(stream, *(event("tool.result", {"n": n}) for n in range(count)))
+
+
+def erase(stream, *seqs):
+    Body.objects.filter(stream=stream, seq__in=seqs).delete()
+    log.record(stream, event("content.erased", {"erased": {stream: seqs}}))
 
 
 def exported():

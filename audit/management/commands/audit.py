@@ -1,14 +1,16 @@
 import sys
 from argparse import Namespace
-from pathlib import Path
 from typing import Any
 
-from django.core.management import CommandParser
+from django.core.management import CommandError, CommandParser
 
-from audit import commands, keys
+from audit import commands, keys, rotation
 from audit.access import operator
-from audit.export import export_file
+from audit.access import operator
+from audit.exports import command as exporter
 from audit.proof import __main__ as verifier
+from audit.reports import command as reporter
+from audit.witness import watch
 
 
 class Command(commands.Command):
@@ -17,8 +19,10 @@ class Command(commands.Command):
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
         actions.add_parser("key", help="Print the verifier key.")
-        export = actions.add_parser("export", help="Seal the log and write it to a zip.")
-        export.add_argument("--out", type=Path, required=True, metavar="F.zip")
+        actions.add_parser("check", help="Check all of the live log. Exits with 1 on a fault.")
+        actions.add_parser("rotate-key", help="Replace the seal key, and print its verifier key.")
+        exporter.add_arguments(actions.add_parser("export", help=exporter.SUMMARY))
+        reporter.add_arguments(actions.add_parser("report", help=reporter.SUMMARY))
         verifier.add_arguments(actions.add_parser("verify", help=verifier.SUMMARY))
 
     def handle(self, *args: Any, **options: Any) -> None:
@@ -26,7 +30,15 @@ class Command(commands.Command):
             sys.exit(verifier.run(Namespace(**options)))
         commands.prepare_database()
         if options["action"] == "key":
-            self.stdout.write(str(keys.verifier_key()))
+            self.stdout.write(str(keys.checked()[0]))
+        elif options["action"] == "rotate-key":
+            self.stdout.write(str(rotation.rotate(operator)))
+        elif options["action"] == "check":
+            size, faults = watch.check_all()
+            if faults:
+                raise CommandError("\n".join([f"{watch.TITLE}.", *faults]))
+            self.stdout.write(f"The log is intact. Entries: {size}.")
+        elif options["action"] == "report":
+            self.stdout.write(reporter.run(options))
         else:
-            seal = export_file(options["out"], operator)
-            self.stdout.write(f"Wrote {options['out']}. Entries: {seal.size}.")
+            self.stdout.write(exporter.run(options))

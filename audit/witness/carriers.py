@@ -1,0 +1,151 @@
+"""One attempt to hand a seal to a folder, a webhook, a mail server or a timestamp authority."""
+
+import smtplib
+import time
+from base64 import b64encode
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
+from urllib.parse import SplitResult, unquote
+
+import httpx2
+import orjson
+import rfc3161_client as rfc3161
+from django.core.mail import EmailMessage
+from django.core.mail.backends.smtp import EmailBackend
+
+from audit.files import write_private
+from audit.proof.handovers import as_lines
+from audit.proof.notes import Seal
+from audit.witness.destinations import SMTP_PORTS, Destinations
+
+TIMEOUT = 10
+MAX_REPLY_BYTES = 2**20
+LETTER = """\
+This seal covers the first {seal.size} entries of the log {seal.origin}.
+
+Keep the attachments where the log's operator cannot change them. To show that a later export
+still holds this history:
+
+    oversight audit verify EXPORT.zip --key KEY --since {name}.txt
+"""
+
+
+class Undelivered(Exception):
+    """Its text is logged, so it holds no address, and nothing that the other side wrote."""
+
+
+class Parcel(NamedTuple):
+    seal: Seal
+    handovers: list[str]
+    timestamp: bytes = b""
+
+    @property
+    def name(self) -> str:
+        """With the root in it, so that the seal of a rewritten history replaces no other."""
+        return f"seal-{self.seal.size:012}-{self.seal.root.hex()[:16]}"
+
+    def files(self) -> dict[str, bytes]:
+        """The seal comes last, so that whoever waits for it finds the others."""
+        lines = as_lines(self.handovers)
+        parts = {"handovers.jsonl": lines, "tsr": self.timestamp, "txt": self.seal.note}
+        return {f"{self.name}.{ending}": content for ending, content in parts.items() if content}
+
+
+def to_folder(parcel: Parcel, to: Destinations) -> None:
+    # It is not created: an absent folder is usually a share that is not mounted.
+    if not to.folder or not to.folder.is_dir():
+        raise Undelivered("The folder does not exist.")
+    try:
+        for name, content in parcel.files().items():
+            write_private(to.folder / name, content)
+            (to.folder / name).chmod(0o644)
+    except OSError as error:
+        raise Undelivered(f"The folder cannot be written: {error.strerror}.") from None
+
+
+def to_webhook(parcel: Parcel, to: Destinations) -> None:
+    content = {
+        "origin": parcel.seal.origin,
+        "size": parcel.seal.size,
+        "seal": parcel.seal.note.decode(),
+        "handovers": parcel.handovers,
+        "timestamp": b64encode(parcel.timestamp).decode() or None,
+    }
+    with _posted(to.webhook, "application/json", orjson.dumps(content)):
+        pass
+
+
+def by_mail(parcel: Parcel, to: Destinations) -> None:
+    subject = f"Seal of {parcel.seal.origin} at {parcel.seal.size} entries"
+    letter = LETTER.format(seal=parcel.seal, name=parcel.name)
+    # As bytes: a text attachment has its line ends converted, which breaks the signature.
+    files = [(*file, "application/octet-stream") for file in parcel.files().items()]
+    causes = []
+    # A message each, because a server that refuses only some recipients reports success.
+    for recipient in to.mail_to:
+        try:
+            mail = EmailMessage(subject, letter, to.mail_from, [recipient], attachments=files)
+            _mail_server(to.smtp).send_messages([mail])
+        except smtplib.SMTPResponseException as error:
+            causes.append(f"The mail server answered {error.smtp_code}.")
+        except (OSError, ValueError) as error:
+            causes.append(f"The mail was not sent: {type(error).__name__}.")
+    if causes:
+        raise Undelivered(causes[0])
+
+
+def _mail_server(url: SplitResult | None) -> EmailBackend:
+    assert url
+    return EmailBackend(
+        url.hostname,
+        url.port or SMTP_PORTS[url.scheme],
+        unquote(url.username or ""),
+        unquote(url.password or ""),
+        use_tls=url.scheme == "smtp+tls",
+        use_ssl=url.scheme == "smtp+ssl",
+        timeout=TIMEOUT,
+    )
+
+
+def timestamp_of(seal: Seal, to: Destinations) -> bytes:
+    """An RFC 3161 reply whose imprint, nonce, certificate chain and key usage were checked."""
+    request = rfc3161.TimestampRequestBuilder(seal.note, rfc3161.HashAlgorithm.SHA256).build()
+    reply, deadline = b"", time.monotonic() + TIMEOUT
+    with _posted(to.tsa, "application/timestamp-query", request.as_bytes()) as response:
+        for chunk in response.iter_raw():
+            reply += chunk
+            if len(reply) > MAX_REPLY_BYTES or time.monotonic() > deadline:
+                raise Undelivered("The reply is too long or too slow.")
+    verifier = rfc3161.VerifierBuilder(roots=list(to.tsa_roots), nonce=request.nonce).build()
+    try:
+        verifier.verify_message(rfc3161.decode_timestamp_response(reply), seal.note)
+    except rfc3161.VerificationError as error:
+        cause = str(error).partition(":")[0].rstrip(".")
+        raise Undelivered(f"The timestamp was refused. {cause}.") from None
+    except ValueError:
+        raise Undelivered("The reply is not a timestamp.") from None
+    return reply
+
+
+@contextmanager
+def _posted(url: SplitResult | None, type: str, content: bytes) -> Iterator[httpx2.Response]:
+    """Follows no redirect, so nothing goes anywhere but to the configured address."""
+    assert url
+    headers = {"Content-Type": type, "Accept-Encoding": "identity"}
+    try:
+        with httpx2.stream(
+            "POST", url.geturl(), content=content, headers=headers, timeout=TIMEOUT
+        ) as response:
+            if not response.is_success:
+                raise Undelivered(f"The server answered {response.status_code}.")
+            yield response
+    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
+        raise Undelivered(f"The request failed: {error.__class__.__name__}.") from None
+
+
+CARRIERS: dict[str, Callable[[Parcel, Destinations], None]] = {
+    "folder": to_folder,
+    "webhook": to_webhook,
+    "mail": by_mail,
+}

@@ -1,0 +1,5 @@
+from django.urls import path
+
+from audit.witness import views
+
+urlpatterns = [path("proof", views.proof, name="proof")]
