@@ -3,9 +3,11 @@
 from datetime import timedelta
 
 from approvals.policy import clauses
+from approvals.policy.parse import parse
 from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, Rule, Settings, flow_of
 from approvals.policy.verdicts import DEFAULT_MAX_SPEND, DEFAULT_MAX_STEPS
 from approvals.words import Verdict
+from audit.errors import Invalid
 
 _OPENINGS = {Verdict.DENY: "Deny", Verdict.ASK: "Ask before", Verdict.ALLOW: "Allow"}
 _UNITS = (("day", 86400), ("hour", 3600), ("minute", 60), ("second", 1))
@@ -67,6 +69,15 @@ def settings_sentences(settings: Settings) -> list[str]:
     if settings.max_spend is not None:
         said.append(f"A run may spend at most ${settings.max_spend:,f} on models.")
     return said
+
+
+def layer_sentences(text: str, layer: str) -> list[str]:
+    """A text that an earlier release accepted, and this one does not, is given as it is."""
+    try:
+        parsed = parse(text, layer)
+    except Invalid:
+        return [text]
+    return [*map(sentence, parsed.rules), *settings_sentences(parsed.settings)]
 
 
 DEFAULT_CEILINGS = f"{DEFAULT_MAX_STEPS:,} steps and ${DEFAULT_MAX_SPEND} for models"

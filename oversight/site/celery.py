@@ -10,6 +10,7 @@ from django.conf import settings
 from approvals.trials import replay
 from audit import jobs
 from audit.exports import background, files
+from audit.reports import output
 from oversight.engine.worker import Worker
 from oversight.site.wake_ups import wake
 
@@ -34,7 +35,9 @@ worker = Worker(
     timedelta(seconds=settings.OVERSIGHT_LEASE_SECONDS),
     settings.OVERSIGHT_MODEL,
 )
-job_runner = jobs.Runner({replay.KIND: replay.job, files.KIND: background.job}, worker.lease)
+job_runner = jobs.Runner(
+    {replay.KIND: replay.job, files.KIND: background.job, **output.JOBS}, worker.lease
+)
 
 
 @app.task(name="oversight.drain")

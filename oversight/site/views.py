@@ -11,7 +11,7 @@ from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import Forbidden, NotFound, Refused
 from oversight.site.context import sections_for
 
-HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "log", Role.ADMIN: "runs"}
+HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "report", Role.ADMIN: "runs"}
 HEADINGS = {
     403: "You cannot do this",
     404: "Nothing is here",

@@ -1,0 +1,146 @@
+from collections.abc import Mapping
+from datetime import date
+from typing import Any
+
+from django import forms
+from django.utils import timezone
+
+from audit.erasure.retention import flow_names
+from audit.errors import Invalid
+from audit.models import Entry
+from audit.pages.filters import MAX_SEVERAL, suggestions
+from audit.pages.periods import PERIODS, days_of
+from audit.reports import record
+from audit.reports.duties import duties
+from audit.reports.scope import MAX_SLICES, SLICE_DAYS, Scope
+
+PRESETS = ("last_quarter", "this_quarter", "last_month", "last_30_days", "last_year", "this_year")
+DEFAULT, DATES = "this_quarter", "dates"
+EARLIEST, LATEST = date(2000, 1, 1), date(2999, 12, 31)
+MAX_YEARS = SLICE_DAYS[-1] * MAX_SLICES // 366
+
+
+class Day(forms.DateField):
+    input_formats = ["%Y-%m-%d"]
+    widget = forms.DateInput({"type": "date", "min": EARLIEST, "max": LATEST}, format="%Y-%m-%d")
+    default_error_messages = {"invalid": "Write the date as 2026-03-31."}
+
+    def validate(self, value: Any) -> None:
+        super().validate(value)
+        if value and not EARLIEST <= value <= LATEST:
+            raise forms.ValidationError("Check the year.")
+
+
+class Text(forms.CharField):
+    def __init__(self, most: int, rows: int = 0, **options: Any) -> None:
+        widget = forms.Textarea({"rows": rows}) if rows else None
+        super().__init__(max_length=most, widget=widget, **options)
+
+    def to_python(self, value: Any) -> str:
+        # Browsers send line breaks as CRLF, which would pass for an edit.
+        return str(super().to_python(value)).replace("\r\n", "\n")
+
+
+class Flows(forms.MultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
+    default_error_messages = {
+        "invalid_choice": "There is no flow “%(value)s”, loaded or in the log."
+    }
+
+    def valid_value(self, value: Any) -> bool:
+        """The list to tick is cut short where the log has very many flows."""
+        logged = Entry.objects.filter(flow=value).order_by("time")
+        return super().valid_value(value) or (value.isidentifier() and logged.exists())
+
+    def validate(self, value: Any) -> None:
+        if len(value) > MAX_SEVERAL:
+            raise forms.ValidationError(f"Choose at most {MAX_SEVERAL} flows, or none for all.")
+        super().validate(value)
+
+
+class ScopeForm(forms.Form):
+    period = forms.ChoiceField(
+        choices=[*((name, PERIODS[name]) for name in PRESETS), (DATES, "Other dates")],
+        widget=forms.RadioSelect,
+        error_messages={"invalid_choice": f"The period must be one of {', '.join(PRESETS)}."},
+    )
+    since = Day(label="From", required=False)
+    until = Day(label="To", required=False)
+    flow = Flows(required=False)
+    sealed = forms.IntegerField(required=False, min_value=0, max_value=2**53)
+
+    def __init__(self, query: Any) -> None:
+        given = {name: query.get(name) for name in self.base_fields}
+        if hasattr(query, "getlist"):
+            given["flow"] = query.getlist("flow")
+        given["period"] = given["period"] or (
+            DATES if given["since"] or given["until"] else DEFAULT
+        )
+        super().__init__(given)
+        flows: Any = self.fields["flow"]
+        flows.choices = [(name, name) for name in sorted({*flow_names(), *suggestions()["flow"]})]
+
+    def clean(self) -> dict[str, Any]:
+        chosen = self.cleaned_data
+        since, until = chosen.get("since"), chosen.get("until")
+        if chosen.get("period") in PRESETS:
+            chosen["since"], chosen["until"] = days_of(chosen["period"], timezone.localdate())
+        elif self.errors:
+            pass
+        elif not (since and until):
+            self.add_error("until" if since else "since", "Give both dates.")
+        elif until < since:
+            self.add_error("until", "The period ends before it starts.")
+        elif (until - since).days >= MAX_YEARS * 366:
+            self.add_error("until", f"A report covers at most {MAX_YEARS} years.")
+        return chosen
+
+    def scope(self) -> Scope:
+        if not self.is_valid():
+            faults = (f"{name}: {' '.join(map(str, self.errors[name]))}" for name in self.errors)
+            raise Invalid(" ".join(faults))
+        chosen = self.cleaned_data
+        flows = tuple(sorted({*chosen["flow"]}))
+        return Scope(chosen["since"], chosen["until"], flows, chosen["sealed"])
+
+
+def _choice(name: str, help_text: str) -> forms.ChoiceField:
+    choices = [("", "Not stated"), *record.CHOICES[name].items()]
+    return forms.ChoiceField(choices=choices, required=False, help_text=help_text)
+
+
+class RecordForm(forms.Form):
+    version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
+    name = Text(80, required=False)
+    purpose = Text(2000, 4, required=False, help_text="What it is for, and whom it affects.")
+    risk_class = _choice("risk_class", "An agent is not high-risk merely because it is one.")
+    role = _choice("role", "Building a system for your own use makes you both.")
+    owner = Text(200, required=False, help_text="The person or function that answers for it.")
+    models = Text(1000, 2, required=False, help_text="Their exact names, with commas between them.")
+
+    def __init__(self, data: Mapping[str, Any] | None = None, **options: Any) -> None:
+        super().__init__(data, **options)
+        for name, label in record.FIELDS.items():
+            self.fields[name].label = label
+
+
+def _paragraphs() -> list[tuple[str, str]]:
+    return [("", "Choose…"), *((name, f"{name} {duty.title}") for name, duty in duties().items())]
+
+
+class AttestationForm(forms.Form):
+    paragraph = forms.ChoiceField(choices=_paragraphs)
+    statement = Text(2000, 3, help_text="What was done, and by which function.")
+    day = Day(label="Date", help_text="From when it has been true.")
+    reference = Text(300, required=False, help_text="Where an auditor finds the document.")
+
+    def clean_day(self) -> date:
+        day: date = self.cleaned_data["day"]
+        if day > timezone.localdate():
+            raise forms.ValidationError("Only what has happened can be attested. This is ahead.")
+        return day
+
+
+class WithdrawalForm(forms.Form):
+    withdraw = forms.IntegerField(widget=forms.HiddenInput)
+    reason = Text(2000)

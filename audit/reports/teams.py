@@ -1,0 +1,41 @@
+"""Reviewers' groups as the log shows them. No figure may single out one person."""
+
+from collections import defaultdict
+
+from audit.reports.scope import Scope
+
+MIN_MEMBERS = 3
+OTHERS = ""
+
+
+def title(team: str) -> str:
+    return f"the team {team}" if team else "other reviewers"
+
+
+def reviewers(scope: Scope) -> dict[str, list[str] | None]:
+    """Everyone who has been a reviewer, with their groups. None: no longer one at the end."""
+    found: dict[str, list[str] | None] = {}
+    changes = scope.so_far().filter(type__in=("user.added", "user.changed")).with_bodies()
+    for entry in changes.order_by("stream", "seq").iterator():
+        body, user = entry.event().body, entry.stream.removeprefix("user/")
+        standing = body.get("after", body)
+        if "reviewer" in standing.get("roles", ()) and standing.get("active", True):
+            found[user] = standing["groups"]
+        elif "roles" in standing and user in found:
+            found[user] = None
+    return found
+
+
+def at_end_of(scope: Scope) -> dict[str, set[str]]:
+    """Each team's members. Those of small teams, and of none, are pooled under `OTHERS`."""
+    everyone, members = reviewers(scope), defaultdict(set)
+    for user, groups in everyone.items():
+        for group in groups or ():
+            members[group].add(user)
+    large = {team: users for team, users in sorted(members.items()) if len(users) >= MIN_MEMBERS}
+    others = set(everyone).difference(*large.values())
+    # The total less the teams would give away a small remainder, so it takes in a team.
+    while large and 0 < len(others) < MIN_MEMBERS:
+        del large[min(large, key=lambda team: len(large[team]))]
+        others = set(everyone).difference(*large.values())
+    return large | {OTHERS: others} if large and others else large

@@ -1,0 +1,232 @@
+#import "/audit/paper.typ": *
+
+#show: paper.with(
+  title: "AI Act report, " + data.period,
+  footer: [AI Act report · #data.period · #if "size" in data.seal [Seal of #data.seal.size entries] else [No seal]],
+)
+
+#let linked(path, body) = if data.site != "" and path != "" { link(data.site + path, body) } else { body }
+#let number(each) = linked(each.link, text(number-width: "tabular", each.shown))
+#let named(each) = [#each.label#if each.installation [ #small[whole installation]]]
+#let said(each) = [#each.text#if data.site != "" and each.link != "" [ #linked(each.link)[Event]]]
+#let head(..cells) = table.header(..cells.pos().map(small))
+#let caption(words) = block(sticky: true, above: 1.2em, below: 0.6em, text(weight: "semibold", words))
+
+#let missing(items) = block(
+  width: 100%,
+  fill: rgb("#fdf6e6"),
+  stroke: (left: 2pt + tones.warn),
+  inset: (x: 8pt, y: 6pt),
+  list(..items),
+)
+
+#let figures(rows) = table(
+  columns: (1fr, auto),
+  align: (left, right),
+  inset: (x: 0pt, y: 3pt),
+  stroke: (x, y) => if y > 0 { (top: rule) },
+  ..rows.map(each => (named(each), number(each))).flatten(),
+)
+
+// The numbers stay outside the drawing, where they are text and links.
+#let bars(chart) = block(breakable: false, {
+  caption(chart.title)
+  let height = 14pt
+  let rows(cell) = grid(columns: 100%, rows: height, align: horizon, ..chart.bars.map(cell))
+  grid(
+    columns: (52mm, 16mm, 1fr),
+    column-gutter: 8pt,
+    grid.cell(colspan: 2, table(
+      columns: (1fr, auto),
+      rows: height,
+      align: (left + horizon, right + horizon),
+      inset: 0pt,
+      stroke: none,
+      ..chart.bars.map(bar => (bar.label, number(bar))).flatten(),
+    )),
+    figure(alt: chart.alt, rows(bar => align(left, rect(
+      width: bar.share * 1%,
+      height: 8pt,
+      fill: tones.at(bar.tone),
+    )))),
+  )
+})
+
+#let trend(chart) = block(breakable: false, {
+  caption(chart.title)
+  let column(each) = stack(
+    dir: btt,
+    ..each.stack.map(part => rect(
+      width: 7mm,
+      height: part.share * 0.28mm,
+      fill: tones.at(part.tone),
+    )),
+    3pt,
+    small(each.total),
+  )
+  figure(alt: chart.alt, {
+    grid(
+      columns: (1fr,) * chart.columns.len(),
+      align: center + bottom,
+      ..chart.columns.map(column),
+      grid.hline(stroke: rule),
+      ..chart.columns.map(each => pad(top: 4pt, text(size: 7.5pt, fill: muted, each.label))),
+    )
+    chart.legend.map(each => [#box(square(size: 6pt, fill: tones.at(each.tone))) #small(each.label)]).join(h(1.2em))
+  })
+})
+
+#let counts(first, labels, rows) = table(
+  columns: (1fr, ..labels.map(_ => 42mm)),
+  align: (left, ..labels.map(_ => right)),
+  inset: (x: 0pt, y: 3pt),
+  head(first, ..labels),
+  ..rows.map(((name, cells)) => (name, ..cells.map(number))).flatten(),
+)
+
+#let attested(each) = [
+  #each.statement \
+  #small[Dated #each.date#if each.reference != "" [ · #each.reference] · #linked(each.link)[Recorded on #each.recorded]]
+]
+
+#let duty(each) = {
+  heading(level: 2)[#each.paragraph #each.title]
+  block(sticky: true)[#each.duty \ #small[Owed by the #lower(each.owed_by). #each.ours]]
+  let controls = each.controls.map(said).join(parbreak())
+  let rows = (
+    ([Control in force], if controls == none [None in Oversight.] else { controls }),
+    ([Figures], if each.figures == () [The log has no events for this duty.] else {
+      pad(y: -3pt, figures(each.figures))
+    }),
+    ..each.attestations.map(one => ([Attested by staff], attested(one))),
+    ..if each.missing != () { (([Missing], missing(each.missing)),) },
+    ([A log cannot show], each.cannot),
+  )
+  set text(size: 9.5pt)
+  table(
+    columns: (30mm, 1fr),
+    inset: (x: 0pt, y: 5pt),
+    stroke: (x, y) => (top: rule),
+    ..rows
+      .map(((label, body)) => (
+        text(fill: muted, label),
+        // Only what staff or a deploy wrote can be longer than a page.
+        table.cell(breakable: label in ([Control in force], [Attested by staff]), body),
+      ))
+      .flatten(),
+  )
+}
+
+// The summary must stay on one page, so the annex has the full list of flows.
+#let brief(words) = if words.clusters().len() > 150 { words.clusters().slice(0, 150).join() + "…" } else { words }
+
+#title[AI Act report]
+#text(size: 12pt)[#if data.record.system != "" [#data.record.system · ]#data.period] \
+#small[#brief(data.flows) · Counted on #data.made#if data.unfinished [, before the period was over]]
+
+#block(above: 1.2em, heading[Summary])
+#grid(
+  columns: (1fr,) * data.headline.len(),
+  column-gutter: 8pt,
+  fill: rgb("#f4f5f8"),
+  inset: 7pt,
+  ..data.headline.map(each => [#text(size: 17pt, number(each)) \ #text(size: 8.5pt, named(each))]),
+)
+#bars(data.calls)
+
+#caption[The articles]
+#{
+  set text(size: 9.5pt)
+  table(
+    columns: (12mm, 1fr, 22mm, 22mm, 14mm, 12mm),
+    align: (left, left, left, left, right, right),
+    inset: (x: 0pt, y: 3.5pt),
+    head[Article][Subject][Owed by][Ours][Missing][Page],
+    ..data.articles
+      .map(each => {
+        let place = label("article-" + str(each.number))
+        (
+          [#each.number],
+          link(place, each.title),
+          each.owed_by,
+          each.ours,
+          [#each.missing],
+          context counter(page).display(at: place),
+        )
+      })
+      .flatten(),
+  )
+}
+
+#caption[What is missing]
+#text(size: 9.5pt, if data.gaps == () [Nothing that Oversight looks for. Each article says what a log cannot show.] else {
+  missing((..data.gaps, ..if data.more_gaps > 0 { ([And #data.more_gaps more, under the articles.],) }))
+})
+#small(data.caveat)
+
+#pagebreak()
+= The system's record
+#values(..data.record.rows)
+#if data.record.changed != none { small[As staff state it. #said(data.record.changed)] }
+#if data.record.missing != () { missing(data.record.missing) }
+
+== Models that the log shows, by requests
+#if data.record.models == () [No model was asked.] else { figures(data.record.models) }
+
+== Attestations
+#if data.record.attestations == () [Nothing is attested.] else {
+  values(..data.record.attestations.map(each => ("Article " + each.paragraph, attested(each))))
+}
+
+#for article in data.articles {
+  [#heading[Article #article.number: #article.title]#label("article-" + str(article.number))]
+  block(sticky: true, small(article.applies))
+  if article.bars != none { bars(article.bars) }
+  if article.trend != none {
+    trend(article.trend)
+    let busy = article.trend.columns.filter(each => each.total != "0")
+    set text(size: 9.5pt)
+    if busy != () {
+      counts([From], article.trend.legend.map(each => each.label), busy.map(each => (each.day, each.stack)))
+    }
+  }
+  if article.teams != none {
+    caption[Decisions by team]
+    set text(size: 9.5pt)
+    let rows = article.teams.rows
+    if rows == () [No team is large enough to be shown apart. ] else {
+      counts([Team], rows.first().cells.map(each => each.label), rows.map(each => (each.name, each.cells)))
+    }
+    small(article.teams.note)
+  }
+  article.duties.map(duty).join()
+}
+
+#pagebreak()
+= Annex
+== What is counted
+#list(..data.counted)
+#if data.site == "" [The report's page in Oversight leads from each figure to its events.] else [
+  Each figure is a link to its events, for those who can sign in at #link(data.site).
+]
+
+== When the duties apply
+#data.dates
+
+== The policy at the end of the period
+#if data.policy == () [No policy had been published.]
+#for layer in data.policy [
+  #block(sticky: true)[#strong(layer.title). #said(layer.published)]
+  #list(..layer.rules)
+]
+
+== The seal that this report rests on
+#if "fault" in data.seal { missing(("There is none. " + data.seal.fault,)) } else [
+  Only the #data.seal.size entries under this seal were counted. A seal is a signed head of the log's
+  Merkle tree. An export of the whole log can be verified offline against it, with the key below.
+  Get that key by a route of your own: this document is not itself signed.
+
+  #set text(font: "DejaVu Sans Mono", size: 7.5pt)
+  #block(breakable: false, width: 100%, fill: rgb("#f4f5f8"), inset: 8pt, data.seal.note.trim())
+  #block(breakable: false, width: 100%, fill: rgb("#f4f5f8"), inset: 8pt, data.seal.key)
+]
