@@ -1,14 +1,11 @@
 """The log, or a part of it, as a zip that an auditor can verify offline (docs/proof.md)."""
 
-import os
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from heapq import merge
 from io import BufferedWriter
 from itertools import groupby
-from pathlib import Path
-from tempfile import TemporaryDirectory
 from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
@@ -19,7 +16,6 @@ from audit import log, rotation, sealer
 from audit.access import Actor, Role
 from audit.database import Row
 from audit.erasure.lock import exporting
-from audit.errors import Refused
 from audit.events import event
 from audit.jobs import Progress
 from audit.models import Body, Entry, Leaf
@@ -71,24 +67,6 @@ def export_zip(
         if chosen is not None:
             chosen.append(_index_of(head.stream, head.seq))
         _write(out, seal, chosen, progress or (lambda *_: None))
-    return seal
-
-
-def export_file(path: Path, actor: Actor) -> Seal:
-    """The file appears whole or not at all, and only its owner can read it."""
-    try:
-        if path.exists() and not path.is_file():
-            raise Refused(f"{path} is not a regular file.")
-        with TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
-            draft = Path(scratch, path.name)
-            draft.touch(mode=0o600)
-            with draft.open("wb") as out:
-                seal = export_zip(out, actor)
-                out.flush()
-                os.fsync(out.fileno())
-            draft.replace(path)
-    except OSError as error:
-        raise Refused(f"{path} cannot be written: {error.strerror}.") from None
     return seal
 
 

@@ -106,7 +106,7 @@ class Watch(models.Model):
     at = models.DateTimeField(null=True)  # When it last came to an end.
     due = models.DateTimeField(null=True)
     fault = models.TextField(default="")
-    clean = models.BooleanField(default=True)  # No fault in the round in hand.
+    faultless = models.BooleanField(default=True)  # So far, in the round in hand.
     reported = models.BooleanField(default=False)  # The fault has its event and its incident.
 
 

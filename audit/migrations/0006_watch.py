@@ -18,7 +18,7 @@ class Migration(migrations.Migration):
                 ("at", models.DateTimeField(null=True)),
                 ("due", models.DateTimeField(null=True)),
                 ("fault", models.TextField(default="")),
-                ("clean", models.BooleanField(default=True)),
+                ("faultless", models.BooleanField(default=True)),
                 ("reported", models.BooleanField(default=False)),
             ],
         ),

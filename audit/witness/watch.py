@@ -61,7 +61,7 @@ def check_some() -> None:
     if round.position < round.until:
         _continue_round(round.position, min(round.until, size))
     elif due is None or due <= now:
-        _update(ROUND, position=0, until=size, clean=not fault)
+        _update(ROUND, position=0, until=size, faultless=not fault)
         _continue_round(0, size)
     # The first round covers what was there before it.
     start = _row(NEW).position or _row(ROUND).until
@@ -83,7 +83,7 @@ def check_all() -> Checked:
     found = [fault_in(start, _stop(start, size), size) for start in range(0, size, BATCH)]
     faults = list(dict.fromkeys(filter(None, [*found, fault, *faults])))
     _row(ROUND)
-    _update(ROUND, clean=True)
+    _update(ROUND, faultless=True)
     _found(faults[0] if faults else "")
     _end_round(size)
     return Checked(size, faults)
@@ -115,7 +115,7 @@ def _continue_round(start: int, until: int) -> None:
 def _end_round(size: int) -> None:
     now = datetime.now(UTC)
     _update(ROUND, position=size, until=size, at=now, due=now + BETWEEN_ROUNDS)
-    if _row(ROUND).clean:
+    if _row(ROUND).faultless:
         _end_alarm(ROUND)
 
 
@@ -127,9 +127,9 @@ def _found(fault: str) -> None:
     """The alarm names a round's first fault, and only a round without any ends it."""
     if fault:
         row = _row(ROUND)
-        if row.clean:
-            _update(ROUND, clean=False)
-        _raise_alarm(ROUND, fault if row.clean else row.fault or fault)
+        if row.faultless:
+            _update(ROUND, faultless=False)
+        _raise_alarm(ROUND, fault if row.faultless else row.fault or fault)
 
 
 def _raise_alarm(name: str, fault: str) -> None:

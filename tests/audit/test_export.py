@@ -9,12 +9,14 @@ from zipfile import ZipFile
 
 import orjson
 import pytest
+from django.core.management import CommandError, call_command
 from django.db import connection
 
 from audit import export, keys, log
 from audit.access import Actor, Role, operator
 from audit.errors import Forbidden, Refused
 from audit.events import event
+from audit.exports.formats import write_file
 from audit.models import Body, Entry
 from audit.proof.__main__ import main
 from audit.proof.archive import BadExport
@@ -94,13 +96,28 @@ def test_the_verifier_names_an_old_entry_changed_in_the_database(db, statement):
         verified()
 
 
+@pytest.mark.parametrize(
+    ("kept", "message"), [(2, "cut short after line 4"), (5, "Lines 1 to 5 are not what")]
+)
+def test_history_that_the_key_holder_redid_fails_against_an_earlier_seal(db, kept, message):
+    empty = seal()
+    fill("a", 5)
+    earlier = seal()
+    tamper(*(f"DELETE FROM audit_{table}" for table in ("leaf", "entry", "body", "stream")))
+    keys.path(keys.LAST_SEAL).write_bytes(empty.note)
+    fill("a", kept)
+    assert verified().entries == kept + 1
+    with pytest.raises(BadExport, match=message):
+        verified(earlier)
+
+
 def test_a_failed_export_leaves_the_earlier_file_and_no_other(db, tmp_path):
     path = tmp_path / "log.zip"
-    export.export_file(path, operator)
+    write_file(path, operator, "zip", {})
     before = path.read_bytes()
     tamper("DELETE FROM audit_leaf")
     with pytest.raises(Inconsistent):
-        export.export_file(path, operator)
+        write_file(path, operator, "zip", {})
     assert (list(tmp_path.iterdir()), path.read_bytes()) == ([path], before)
     assert len(log.read("log")) == 1
 
@@ -110,13 +127,13 @@ def test_a_failed_export_leaves_the_earlier_file_and_no_other(db, tmp_path):
 )
 def test_a_place_that_cannot_be_written_is_refused(db, tmp_path, name, cause):
     with pytest.raises(Refused, match=cause):
-        export.export_file(tmp_path / name, operator)
+        write_file(tmp_path / name, operator, "zip", {})
     assert log.read("log") == []
 
 
 def test_the_documented_commands(processes):
     fill("a", 3)
-    folder = processes.folder
+    folder, first = processes.folder, keys.verifier_key()
     page = (ROOT / "docs" / "proof.md").read_text()
     scripts = [part.partition("```")[0] for part in page.split("```sh\n")[1:]]
     command = shlex.join([sys.executable, str(ROOT / "manage.py")])
@@ -132,7 +149,10 @@ def test_the_documented_commands(processes):
     assert done.returncode == 0, done.stderr
     assert "Entries: 4. Streams: 2. Erased: 0." in done.stdout
     assert "only extended since the seal of size 4" in done.stdout
-    assert (folder / "log.key").read_text() == f"{keys.verifier_key()}\n"
+    assert "The log is intact. Entries: 5." in done.stdout
+    assert "The given key has handed over" in done.stdout
+    printed = [(folder / name).read_text() for name in ("log.key", "new.key")]
+    assert printed == [f"{first}\n", f"{keys.verifier_key()}\n"]
     assert stat.S_IMODE((folder / "log.zip").stat().st_mode) == 0o600
 
 
@@ -143,6 +163,8 @@ def test_the_command_explains_itself_and_its_refusals(processes):
     assert done.returncode == 1
     assert "seal.key is missing" in done.stderr and "Traceback" not in done.stderr
     assert list(processes.folder.iterdir()) == []
+    with pytest.raises(CommandError, match=r"seal\.key is missing"):
+        call_command("audit", "check")
 
 
 def test_verifying_needs_no_environment_and_makes_no_home(tmp_path):

@@ -1,17 +1,22 @@
 import signal
+import sqlite3
+import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing
 from textwrap import dedent
 
 import pytest
-from django.db import connection, transaction
+from django.db import DatabaseError, connection, transaction
 
 from audit import keys, sealer
 from audit.models import Entry, Leaf, Node, Unsealed
 from audit.proof import merkle
 from audit.proof.notes import open_seal
 from audit.sealer import Inconsistent, seal
+from audit.witness.watch import check_all
 from tests.audit.stored import fill, tamper, verified
+from tests.support.servers import postgres_programs
 
 REWRITE = "UPDATE audit_entry SET line = replace(line, 'system', 'nobody') WHERE seq = {}"
 
@@ -24,6 +29,23 @@ def leaves():
 def start(processes, script):
     imports = "from audit import sealer\nfrom tests.audit.stored import fill\n"
     return processes.start("shell", "--no-imports", "-c", imports + dedent(script))
+
+
+def dump_and_restore(backend):
+    """Through SQL text into an emptied database, as an operator moves to a new server."""
+    connection.close()
+    if not backend.postgres:
+        with closing(sqlite3.connect(connection.settings_dict["NAME"])) as live:
+            dump = "\n".join(live.iterdump())
+            with closing(sqlite3.connect(":memory:")) as restored:
+                restored.executescript(dump)
+                restored.backup(live)
+        return
+    connection.close_pool()
+    programs, url = postgres_programs(), backend.postgres.url
+    dump = subprocess.check_output([programs / "pg_dump", "--clean", "--exclude-schema=fresh", url])
+    restore = [programs / "psql", "-Xq1", "-v", "ON_ERROR_STOP=1", url]
+    subprocess.run(restore, input=dump, check=True, stdout=subprocess.DEVNULL)
 
 
 def test_a_seal_covers_every_committed_entry(db, monkeypatch):
@@ -130,7 +152,7 @@ def test_an_entry_that_commits_after_a_higher_id_is_sealed(db):
     assert verified(first).seal.size == 3
 
 
-def test_eight_processes_append_and_seal_at_once(processes):
+def test_eight_processes_append_and_seal_at_once_and_a_restored_dump_carries_on(processes):
     script = """
         import os, pathlib, time
         pathlib.Path(f"{os.getpid()}.ready").touch()
@@ -150,6 +172,16 @@ def test_eight_processes_append_and_seal_at_once(processes):
     seals = [open_seal(path.read_bytes(), key) for path in processes.folder.glob("*.seal")]
     assert len(seals) == 8 * 5
     assert verified(*seals).streams == 8 + 2
+
+    fill("shared", 3)
+    dump_and_restore(processes.backend)
+    assert Unsealed.objects.count() == 3
+    fill("shared")
+    assert check_all() == (8 * 20 * 3 + 1 + 4, [])
+    assert verified(*seals).entries == Entry.objects.count()
+    assert not Unsealed.objects.exists()
+    with pytest.raises(DatabaseError, match="append-only"):
+        Entry.objects.update(actor="other")
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,6 @@ from django.core.management import CommandError, CommandParser
 
 from audit import commands, keys, rotation
 from audit.access import operator
-from audit.access import operator
 from audit.exports import command as exporter
 from audit.proof import __main__ as verifier
 from audit.reports import command as reporter
@@ -14,7 +13,7 @@ from audit.witness import watch
 
 
 class Command(commands.Command):
-    help = "Print the log's verifier key, export the log, or verify an export."
+    help = "Check, export or report on the log, print or rotate its key, or verify an export."
 
     def add_arguments(self, parser: CommandParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
