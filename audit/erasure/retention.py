@@ -91,7 +91,7 @@ def _change(change: Event) -> None:
 
 
 def flow_names() -> list[str]:
-    return sorted(name for _, names in flows_wanted.send(None) for name in names)
+    return sorted(name for _, names in flows_wanted.send(None) for name in names or ())
 
 
 def expired(months: int | None, now: datetime | None = None) -> dict[str, int]:
