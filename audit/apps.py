@@ -16,8 +16,10 @@ class AuditConfig(AppConfig):
         post_migrate.connect(prepare_keys, sender=self)
         # Models cannot be imported before the apps are loaded.
         from audit.erasure import access_request
+        from audit.incidents import dossier
 
         access_request.install()
+        dossier.install()
 
 
 def prepare_keys(using: str, **details: Any) -> None:

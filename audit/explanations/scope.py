@@ -1,0 +1,69 @@
+"""Which steps of a run belong in one person's explanation."""
+
+from typing import NamedTuple
+
+import orjson
+from django.db.models import Exists, OuterRef
+
+from audit.erasure.survey import Tags
+from audit.errors import Invalid, NotFound, TooLarge
+from audit.models import Body, Entry
+
+MAX_EVENTS = 1000
+
+
+class Scope(NamedTuple):
+    """It names nobody, and is logged: an explanation never widens when tags are erased."""
+
+    through: int
+    steps: list[str]
+    partial: bool  # Some steps are left out,
+    erased_steps: bool  # and of those, some because nobody can tell any more whose they were.
+
+
+def started(run_id: str) -> Entry:
+    entry = Entry.objects.filter(stream=f"run/{run_id}", seq=1, type="run.started").first()
+    if entry is None:
+        raise NotFound("There is no such run.")
+    return entry
+
+
+def step_of(line: str) -> str:
+    return str(orjson.loads(line).get("step", ""))
+
+
+def several(tags: Tags) -> bool:
+    """One person who is tagged on some steps only may not be the only one concerned."""
+    return len(tags.everyone) > 1 or tags.everyone != tags.whole
+
+
+def check_subject(tags: Tags, subject: str) -> None:
+    if subject and subject not in tags.everyone:
+        raise Invalid("Nobody of that name is a data subject of this run.")
+    if not subject and several(tags):
+        raise Invalid("This run may concern several people. Say whom the explanation is for.")
+
+
+def scope_of(run_id: str, subject: str, through: int) -> Scope:
+    """`subject` is a subject's key. It may be empty unless the run is about several people."""
+    stream = started(run_id).stream
+    tags = Tags(stream)
+    check_subject(tags, subject)
+    stored = Exists(Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq")))
+    entries = Entry.objects.filter(stream=stream, seq__lte=through).annotate(stored=stored)
+    steps: list[str] = []
+    partial = erased_steps = False
+    for line, kept in entries.order_by("seq").values_list("line", "stored").iterator():
+        owners = tags.of_step(step := step_of(line))
+        # Erasing one of several people takes their tags too.
+        unknown = bool(step and tags.everyone and not owners and not kept)
+        if unknown or (owners and several(tags) and subject not in owners):
+            partial, erased_steps = True, erased_steps or unknown
+        else:
+            steps.append(step)
+        if len(steps) > MAX_EVENTS:
+            raise TooLarge(
+                f"An explanation covers at most {MAX_EVENTS:,} events. This run has more that are "
+                "not tagged as someone else's."
+            )
+    return Scope(through, [*filter(None, dict.fromkeys(steps))], partial, erased_steps)
