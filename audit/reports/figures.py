@@ -40,8 +40,8 @@ class Figure(NamedTuple):
         return self.type in ("", type) and (not self.verdicts or verdict in self.verdicts)
 
 
-def _same(field: str) -> Exact[str]:
-    return Exact(Field(field), Field(field, OuterRef("line")))
+def _same(field: str) -> Q:
+    return Q(Exact(Field(field), Field(field, OuterRef("line"))))
 
 
 def _request() -> EntryQuerySet:
