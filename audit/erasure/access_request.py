@@ -6,7 +6,7 @@ from typing import IO
 import orjson
 
 from audit.access import Actor, Role
-from audit.erasure.survey import Tags, events_in
+from audit.erasure.survey import Tags, content_of, events_in
 from audit.errors import Invalid
 from audit.events import Event
 from audit.exports import FORMATS, Format
@@ -16,12 +16,7 @@ from audit.types import TYPES
 from audit.values import Json
 
 FORMAT = "subject"
-# Named one by one, so that a new field cannot bring a reviewer's name with it.
 ENTRY_FIELDS = ("time", "type", "flow", "step", "tool", "verdict")
-BODY_FIELDS = (
-    *("input", "title", "references", "result", "error", "reason"),
-    *("arguments", "proposed", "preview", "plan", "instruction", "data", "value", "reply"),
-)
 
 
 def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> int:
@@ -56,8 +51,7 @@ def _theirs_alone(event: Event, tags: Tags, key: str) -> bool:
 def _shown(event: Event) -> Json:
     shown = {name: event.entry[name] for name in ENTRY_FIELDS if name in event.entry}
     what = TYPES[event.type].words if event.type in TYPES else event.type
-    content = {name: event.body[name] for name in BODY_FIELDS if name in event.body}
-    return {"what": what, **shown, "content": content}
+    return {"what": what, **shown, "content": content_of(event)}
 
 
 def _settle(parameters: Json) -> Json:

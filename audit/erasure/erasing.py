@@ -14,7 +14,7 @@ from audit.models import Body, Entry, Hold, Outstanding, Subject
 from audit.proof.verify import ERASURE
 from audit.signals import erasing_streams
 
-STREAMS = 100  # In one round.
+STREAMS = 25  # In one round. Exports and SQLite's other writers have the pause after it.
 BODIES = 1000  # In one transaction.
 LOOK_AGAIN = timedelta(seconds=30)  # At a live run.
 CHECKPOINT_WAIT_MS = 250  # Writers wait while a checkpoint does.
@@ -47,7 +47,9 @@ def carry_out(erasure_id: str | None = None, now: datetime | None = None) -> int
     with lock.erasing() as alone:
         if not alone:
             return 0
-        batch = list(rows[:STREAMS])
+        # A person's request does not queue behind everything that has expired.
+        batch = [*rows.filter(erasure__gt="")[:STREAMS]]
+        batch += rows.filter(erasure="")[: STREAMS - len(batch)]
         surveyed = (_survey(row, now) for row in batch if not row.deleted)
         ready = [each for each in surveyed if each]
         # Copies first: a crash in between then leaves no copy of something that is gone.
@@ -64,20 +66,24 @@ def carry_out(erasure_id: str | None = None, now: datetime | None = None) -> int
 
 
 def _survey(row: Outstanding, now: datetime) -> _Ready | None:
-    with transaction.atomic():
-        head = log.lock(row.stream)
-        if _deferred(row, now):
-            return None
+    head = log.head_of(row.stream)
+    if _causes(row, now):
+        with transaction.atomic():
+            if _deferred(row, now):
+                return None
     return _Ready(row, head, what_goes(row.stream, row.key))
+
+
+def _causes(row: Outstanding, now: datetime) -> list[Deferral]:
+    rules = retention.current()
+    too_young = [] if row.erasure else within_period(row.stream, rules, now)
+    return deferrals(row.stream, rules, now) + too_young
 
 
 def _deferred(row: Outstanding, now: datetime) -> bool:
     """The answer stands until the transaction ends, and a later release finds the row."""
     lock.take_turn()
-    rules = retention.current()
-    found = deferrals(row.stream, rules, now)
-    if not row.erasure:
-        found += within_period(row.stream, rules, now)
+    found = _causes(row, now)
     if not found:
         return False
     cause = found[0].cause

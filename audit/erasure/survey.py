@@ -11,6 +11,12 @@ from audit.models import Body, Entry, EntryQuerySet, Subject
 from audit.proof.verify import ERASURE
 from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
 
+# Named one by one, so that a new field cannot bring a reviewer's name into an access request.
+CONTENT = (
+    *("input", "title", "references", "result", "error", "reason"),
+    *("arguments", "proposed", "preview", "plan", "instruction", "data", "value", "reply"),
+)
+
 
 class Tags:
     """One stream's subjects, by their keys."""
@@ -38,8 +44,15 @@ class Tags:
         return {key for tag in covering(step) for key in self._by_step.get(tag, ())}
 
     def named_in(self, event: Event) -> set[str]:
-        """Those whose name is one of the body's values."""
-        return {self._key_of(text) for text in _texts(event.body)} & self.everyone
+        """Those whose name is a value in the event's content."""
+        return {
+            self._key_of(text) for text in _texts([*content_of(event).values()])
+        } & self.everyone
+
+
+def content_of(event: Event) -> dict[str, Any]:
+    """What flows, tools, models and people put into the body, without our own bookkeeping."""
+    return {name: event.body[name] for name in CONTENT if name in event.body}
 
 
 def _texts(value: Any) -> Iterator[str]:

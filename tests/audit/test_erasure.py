@@ -13,6 +13,7 @@ from audit import exports, jobs, log
 from audit.access import operator
 from audit.erasure import erasing, holds, lock, requests
 from audit.errors import Forbidden, Invalid, NotFound, Stale
+from audit.events import event
 from audit.exports import background, files
 from audit.incidents import records
 from audit.models import Body, Entry, Outstanding, Subject
@@ -324,3 +325,11 @@ def test_bad_requests_are_refused():
         with pytest.raises(error):
             requests.request(*given)
     assert not Outstanding.objects.exists()
+
+
+def test_a_guards_question_beside_another_persons_step_goes():
+    shared = run(batch, notes={ANN: ANNS, BEN: BENS})
+    log.record(f"run/{shared.id}", event("model.intent", {"data": [ANNS, BENS]}, step="2.1~1"))
+    erase(ANN)
+    assert tables_with(ANNS) == set()
+    assert ("2.1", "tool.result") in with_content(shared)

@@ -165,6 +165,7 @@ def test_every_page_and_route_still_works_for_an_erased_run(cast, whole):
     known |= {"name": "single", "flow": "single", "seq": checkpoint.seq}
     addresses = set()
     for route in routes(get_resolver().url_patterns):
+        known["id"] = checkpoint.id if "/checkpoints/" in route else erased.id
         if {*re.findall(r"<(?:\w+:)?(\w+)>", route)} <= known.keys():
             addresses.add(re.sub(r"<(?:\w+:)?(\w+)>", lambda name: str(known[name[1]]), route))
     last = Entry.objects.filter(stream=stream).count()
@@ -183,4 +184,5 @@ def test_every_page_and_route_still_works_for_an_erased_run(cast, whole):
         f"/api/v1/runs/{erased.id}/stop",
         f"/runs/{erased.id}/retry",
     }
-    assert {f"/checkpoints/{checkpoint.id}", f"/api/v1/runs/{erased.id}"} <= shown
+    for address in (f"/checkpoints/{checkpoint.id}", f"/runs/{erased.id}"):
+        assert {address, f"/api/v1{address}"} <= shown

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from approvals.words import LIVE, Status
 from audit import log
 from audit.access import operator
-from audit.erasure import holds, requests, retention
+from audit.erasure import erasing, holds, requests, retention
 from audit.errors import Forbidden, Invalid
 from audit.models import Outstanding, Subject
 from oversight import flow
@@ -17,6 +17,7 @@ from tests.audit.stored import verified
 from tests.support.driving import REVIEWER, run
 from tests.support.erasure import ANN, ANNS, BEN, BENS, about, erase, later, places_with, settle
 from tests.support.erasure import single as single
+from tests.support.servers import wait_for
 
 
 def test_every_status_that_is_not_live_counts_as_an_ending():
@@ -80,6 +81,24 @@ def test_a_longer_period_saves_what_was_queued_already(db, months):
     assert hers.result == ANNS
     retention.set_period(operator, 6, "Shorter again.")
     settle(days=200)
+    assert hers.result is None
+
+
+def test_a_request_goes_before_what_has_expired(db, monkeypatch):
+    monkeypatch.setattr(erasing, "STREAMS", 1)
+    his, hers = about(BEN, BENS), about(ANN, ANNS)
+    retention.set_period(operator, 6, "Our schedule.")
+    retention.queue_expired(later(200))
+    requests.request(operator, ANN)
+    erasing.carry_out(now=later(200))
+    assert (his.result, hers.result) == (BENS, None)
+
+
+def test_the_scheduler_carries_out_what_is_due(processes):
+    hers = about(ANN, ANNS)
+    erasure = requests.request(operator, ANN)
+    processes.start("scheduler")
+    wait_for(lambda: requests.standing(erasure).completed, "the erasure")
     assert hers.result is None
 
 
