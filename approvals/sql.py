@@ -50,10 +50,15 @@ KEEP_TALLY = Statement(
 )
 
 # Two calls that read the same total want the same number, and only one of them gets it.
+# Time never runs backwards along a tally, or a window would begin at the wrong row.
 ADD_TALLY = Statement(
     "key text, seq bigint, at timestamptz, expires timestamptz, before text, after text, run text",
     """INSERT INTO approvals_tally (key, seq, time, expires, before, after, run)
-    SELECT * FROM given WHERE true ORDER BY key ON CONFLICT DO NOTHING""",
+    SELECT key, seq,
+        coalesce((SELECT t.time FROM approvals_tally t
+            WHERE t.key = given.key AND t.seq = given.seq - 1 AND t.time > given.at), at),
+        expires, before, after, run
+    FROM given WHERE true ORDER BY key ON CONFLICT DO NOTHING""",
 )
 
 OPEN_CHECKPOINT = Statement(

@@ -35,7 +35,7 @@ TYPES = {
     "tool.error": _type("Tool attempt failed", "12(2) 15(4)"),
     "tool.failed": _type("Tool failed", "12(2) 15(4)"),
     "tool.reconciled": _type("Tool's outcome looked up", "15(4)"),
-    "guard.ruled": _type("Guards checked a flow's result", "9(2) 14(2) 15(5)"),
+    "guard.ruled": _type("Guards checked a result", "9(2) 14(2) 15(5)"),
     "step.refused": _type("Call refused", "9(2) 14(2) 14(3) 15(5) 86(1)"),
     "step.late": _type("Late result, kept as evidence", "12(1) 14(4)(e) 15(4)"),
     "checkpoint.opened": _type("Person asked", "14(1) 14(3) 14(4)(c)"),

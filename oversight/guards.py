@@ -89,7 +89,7 @@ class Guard:
             raise DefinitionError(
                 f"{self.name} must not be async, and needs a timeout up to an hour."
             )
-        register(catalog.guards, self)
+        register(catalog.guards, self, again=False)  # One that is replaced would guard nothing.
 
     def __call__(self, call: GuardedCall) -> GuardAnswer | None:
         return self.function(call)

@@ -7,8 +7,8 @@ that state and the tallies that it read are unchanged. Otherwise it is worked ou
 import logging
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
 from random import uniform
 from typing import Concatenate, ParamSpec, TypeVar
 
@@ -19,7 +19,7 @@ from approvals.gate.bounds import Plan
 from approvals.gate.journal import Released
 from approvals.gate.passage import Guards, Outcome, Passage, Shown
 from approvals.gate.steps import Call, Step
-from approvals.policy.verdicts import Bounds, Ground, Ruling
+from approvals.policy.verdicts import Ground, Ruling
 from approvals.words import Status, Verdict
 from audit.database import Conflict
 from audit.events import Event
@@ -49,12 +49,19 @@ def _or_later(function: Callable[Concatenate[Step, P], R]) -> Callable[Concatena
 
 
 def admit_tool(step: Step, call: Call, guards: Guards) -> Event:
-    return _pass(step, lambda passage: passage.hold() or passage.tool(call, guards))
+    return _pass(
+        step, lambda passage: passage.hold() or passage.ceiling() or passage.tool(call, guards)
+    )
 
 
 def admit_model(step: Step, call: Call, request: Shown, model: str, guards: Guards) -> Event:
     return _pass(
-        step, lambda passage: passage.hold() or passage.model(call, request, model, guards)
+        step,
+        lambda passage: (
+            passage.hold()
+            or passage.ceiling(spends=True)
+            or passage.model(call, request, model, guards)
+        ),
     )
 
 
@@ -77,28 +84,23 @@ def withhold(step: Step, objection: Ruling, notes: list[Shown]) -> Event:
 
 
 @_or_later
-def too_many_steps(step: Step) -> str | None:
-    """Why the run may not take this new step, if it has reached its ceiling."""
-    steps = len(step.journal.history.steps)
-    if steps % 100 == 99:  # Recorded values pass no gate, which is where news would come from.
-        control.current()
-    bounds = _bounds_if(step, lambda bounds: steps >= bounds.max_steps)
-    return bounds and f"The run has reached its ceiling of {bounds.max_steps:,} steps."
+def hold_if_halted(step: Step) -> None:
+    """An early look. Every call is held at its intent in any case."""
+    if control.remembered().halts:
+        state = control.current()
+        if held := Passage(step, state, datetime.now(UTC)).hold():
+            with suppress(Conflict):
+                step.journal.commit(held.event, Change(sql.SAME_CONTROL, (state.revision,)))
 
 
 @_or_later
-def too_much_spent(step: Step) -> str | None:
-    spent = Decimal(step.journal.history.spend) / 10**6
-    bounds = _bounds_if(step, lambda bounds: spent >= bounds.max_spend)
-    return bounds and f"The run has reached its ceiling of ${bounds.max_spend:,f} for models."
-
-
-def _bounds_if(step: Step, reached: Callable[[Bounds], bool]) -> Bounds | None:
-    # The second look is for a ceiling that has been raised since this process last heard.
-    for state in (control.remembered, control.current):
-        if not reached(bounds := state().policy.bounds(step.flows)):
-            return None
-    return bounds
+def end_at_ceiling(step: Step) -> None:
+    """For a new step that may pass no gate, such as a recorded value."""
+    steps = len(step.journal.history.steps)
+    # Now and then it asks anew, since only the gate brings news of a change.
+    near = steps % 100 == 99 or steps >= control.remembered().policy.bounds(step.flows).max_steps
+    if near and (ended := Passage(step, control.current(), datetime.now(UTC)).ceiling()):
+        step.journal.commit(ended.event)
 
 
 @_or_later

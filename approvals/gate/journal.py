@@ -23,7 +23,11 @@ logger = logging.getLogger(__name__)
 MAX_UNCOMMITTED = 50
 OUTAGE_PATIENCE = 30  # Seconds for which a result is held while the database is away.
 # A held run is queued but never due, until its halt is lifted.
-_RELEASING = {"checkpoint.opened": Status.WAITING, "run.held": Status.QUEUED}
+_RELEASING = {
+    "checkpoint.opened": Status.WAITING,
+    "run.held": Status.QUEUED,
+    "run.denied": Status.DENIED,
+}
 _WORTH_KEEPING = ("tool.result", "tool.error", "tool.failed", "model.answered", "model.error")
 
 
@@ -62,7 +66,7 @@ class Journal:
             self._tags += [Change(TAG_SUBJECT, (key, self._head.stream, step)) for key in subjects]
 
     def commit(self, event: Event, *conditions: Change) -> None:
-        """Raises `Conflict` if a condition is not met. A checkpoint or hold releases the run."""
+        """Raises `Conflict` if a condition is not met. Some types of event release the run."""
         self._write(event, conditions, _RELEASING.get(event.type), None)
         self.history.add(event)
 

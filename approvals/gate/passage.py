@@ -42,6 +42,18 @@ class Passage:
         body = {"scope": scope, "reason": self.state.halts[scope]["reason"]}
         return Outcome(event("run.held", body, root=self.step.flows[0], flow=self.step.flows[-1]))
 
+    def ceiling(self, spends: bool = False) -> Outcome | None:
+        """Ends the run. A flow that could catch this could also go on for ever."""
+        history, bounds = self.step.journal.history, self.state.policy.bounds(self.step.flows)
+        if not self.step.events and len(history.steps) >= bounds.max_steps:
+            reached = f"{bounds.max_steps:,} steps"
+        elif spends and history.spend >= bounds.max_spend * 10**6:
+            reached = f"${bounds.max_spend:,f} for models"
+        else:
+            return None
+        body, root = {"error": f"The run has reached its ceiling of {reached}."}, self.step.flows[0]
+        return Outcome(event("run.denied", body, root=root, flow=root, rule="ceiling"))
+
     def tool(self, call: Call, guards: Guards) -> Outcome:
         return self.unless_in_doubt(self._tool(call, guards))
 

@@ -106,7 +106,8 @@ class CountedPast(RunPast):
         return Decimal(0)
 
     def repeats(self, call: Proposal, once: Sequence[str]) -> list[Ground]:
-        return []
+        """Another run may have made the same call while this one was in doubt."""
+        return [each for each in super().repeats(call, once) if each.earlier_run != self.run_id]
 
 
 def _key(parts: Json) -> str:

@@ -16,6 +16,7 @@ from audit.events import event
 
 FAULT = "managed_fault"
 _last_read: str | None = None
+_followed: str | None = None
 
 
 def load() -> None:
@@ -26,7 +27,7 @@ def load() -> None:
 
 def follow() -> None:
     """The scheduler's duty. A fault leaves the last good version in force."""
-    global _last_read
+    global _last_read, _followed
     earlier, _last_read = _last_read, None
     try:
         if settings.OVERSIGHT_MANAGED_POLICY:
@@ -34,7 +35,10 @@ def follow() -> None:
             # A file that is half written can be a valid policy with rules missing.
             if _last_read != earlier:
                 return
-            _publish(_last_read)
+            # In a rolling deploy, an old copy of the file must not undo a newer one.
+            if _last_read != _followed:
+                _publish(_last_read)
+                _followed = _last_read
     except Invalid as error:
         _set_fault(str(error))
     else:

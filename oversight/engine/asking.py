@@ -15,7 +15,7 @@ from audit.events import Event
 from audit.values import Json, plain
 from oversight.engine.answers import AnswerType
 from oversight.engine.codecs import limited
-from oversight.engine.guarding import GuardFailed, Guarding
+from oversight.engine.guarding import ALL, CODE, GuardFailed, Guarding
 from oversight.engine.replay import Frame, error_text, raise_if_refused
 from oversight.engine.threads import Abandoned, attempt
 from oversight.errors import ModelError
@@ -58,8 +58,6 @@ class DecisionPoint:
                 raise_if_refused(last)
             self.replay.go_live()
             self.replay.wait_if_asked(last)
-            if spent := gate.too_much_spent(self.step):
-                self.replay.end_at_ceiling(spent)
             try:
                 self._ask()
             except GuardFailed as failure:
@@ -80,7 +78,7 @@ class DecisionPoint:
 
     def _guarding(self, point: Point) -> Guarding:
         # A guard's own question passes the guards that are plain code, such as a redaction.
-        return Guarding(self.frame, self.step.key, point, DECIDE, models=not self.for_guard)
+        return Guarding(self.frame, self.step.key, point, DECIDE, CODE if self.for_guard else ALL)
 
     def _ask(self) -> None:
         """One attempt, recorded before and after."""

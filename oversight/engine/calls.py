@@ -11,7 +11,7 @@ from approvals.gate import gate
 from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
-from oversight.engine.guarding import GuardFailed, Guarding
+from oversight.engine.guarding import ALL, CODE, MODELS, GuardFailed, Guarding
 from oversight.engine.preparing import Preparation, PreviewFailed
 from oversight.engine.replay import Frame, error_text, raise_if_refused
 from oversight.engine.threads import Abandoned, Ended, attempt
@@ -48,7 +48,28 @@ class ToolStep:
             self.replay.block(f"{self.tool.name} ran, but {last.body['error']}")
         ran = self.step.all("tool.intent")[-1].body["arguments"]
         self.replay.last_call = lambda: self.tool.signature.decode(ran)
-        return self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
+        value = self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
+        return self._checked_late(value, last) if self.replay.guarded else value
+
+    def _checked_late(self, value: Any, last: Event) -> Any:
+        """A guard that asks a model may have to wait, so it runs once the result is on record.
+        So does every guard, for a result that a person has entered."""
+        kinds = ALL if last.type == "checkpoint.decided" else MODELS
+        guarding = Guarding(self.frame, self.step.key, "after", self.tool.name, kinds)
+        codec = self.tool.signature.result
+        ruled = guarding.on_record(self.replay.last_call or dict, value, codec)
+        if ruled and ruled.verdict == "deny" and self.tool.effect is not Effect.READ:
+            self.replay.block(
+                f"{self.tool.name} ran, but its result is withheld. {ruled.body['reason']}"
+            )
+        if ruled:
+            raise_if_refused(ruled)
+        redacted = ruled and "result" in ruled.body
+        return (
+            self.replay.decode(self.step, codec, ruled.body["result"])
+            if ruled and redacted
+            else value
+        )
 
     def _advance(self, last: Event | None) -> None:
         self.replay.wait_if_asked(last)
@@ -64,6 +85,8 @@ class ToolStep:
         if self.tool not in self.frame.flow.tools:
             gate.deny_out_of_reach(self.step, {"tool": self.tool.name, "arguments": self.proposed})
             return
+        gate.hold_if_halted(self.step)  # Before the preview, which may need what is down.
+        self.replay.require_held()
         try:
             call, guards = Preparation(self.frame, self.step, self.tool).call(self.proposed)
             admitted = gate.admit_tool(self.step, call, guards)
@@ -89,7 +112,7 @@ class ToolStep:
 
     def _run(self, intent: Event) -> None:
         function = self.replay.surroundings.tools.get(self.tool.name, self.tool.function)
-        guarding = Guarding(self.frame, self.step.key, "after", self.tool.name)
+        guarding = Guarding(self.frame, self.step.key, "after", self.tool.name, CODE)
         began = time.perf_counter()
 
         def keep_late(ended: Ended) -> None:
@@ -117,11 +140,13 @@ class ToolStep:
             arguments = signature.decode(intent.body["arguments"])
             validate = partial(signature.result.validate, name="result")
             value, notes, objection = guarding.after(arguments, validate(stored), validate)
-        except (GuardFailed, Invalid) as failure:
+        except (GuardFailed, Invalid) as error:
+            # A validator's message may quote what was to be redacted.
+            failure = error if isinstance(error, GuardFailed) else "It does not fit its type."
             if reads:  # It can be read again when the run is retried.
                 self.step.add("tool.error", {"error": str(failure), "cause": "crash"})
                 self.replay.block(str(failure))
-            ending.body["error"] = f"its result is withheld. {failure}"
+            ending.body["error"] = f"its result is withheld for good. {failure}"
         else:
             if objection and reads:
                 gate.withhold(self.step, objection, notes)
@@ -199,7 +224,7 @@ class ToolStep:
             return f"{cause} The lookup gave no usable answer: {misfit}"
         found = self.step.event("tool.reconciled", {"result": result}, verdict="happened")
         self._record_result(
-            found, intent, Guarding(self.frame, self.step.key, "after", self.tool.name)
+            found, intent, Guarding(self.frame, self.step.key, "after", self.tool.name, CODE)
         )
         return None
 

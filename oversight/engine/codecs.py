@@ -19,10 +19,11 @@ from approvals.catalog import Arguments
 from audit.errors import Invalid, TooLarge, explain
 from audit.scrubbing import scrubbed
 from audit.values import Form, Json, canonical, plain, stored_leaf, with_bytes
-from oversight.engine.fidelity import change, leave_out_unset
+from oversight.engine.fidelity import change, fields_of, leave_out_unset
 from oversight.errors import DefinitionError
 
 MAX_VALUE_BYTES = 4 * 2**20
+_JSON_TYPES = (str, int, float, bool, type(None), list, dict)
 _SECRETS = (pydantic.SecretStr, pydantic.SecretBytes, pydantic.Secret)
 
 
@@ -56,7 +57,9 @@ def as_written(value: Any) -> Json:
 def _raw_fields(model: BaseModel, names: Container[str] | None = None) -> Any:
     if isinstance(model, pydantic.RootModel):
         return model.root
-    return {name: value for name, value in model if names is None or name in names}
+    return {
+        name: value for name, value in fields_of(model).items() if names is None or name in names
+    }
 
 
 def _comparable_leaf(value: Any) -> Json:
@@ -91,11 +94,19 @@ def _types_in(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
         yield from _types_in(each, seen)
 
 
+def _is_set_of_objects(annotation: Any) -> bool:
+    members = (
+        typing.get_args(annotation) if typing.get_origin(annotation) in (set, frozenset) else ()
+    )
+    return any(hasattr(each, "model_fields") or dataclasses.is_dataclass(each) for each in members)
+
+
 class Codec:
     def __init__(self, annotation: Any, what: str) -> None:
+        seen: dict[int, Any] = {}
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
-            parts = list(_types_in(annotation, {}))
+            parts = list(_types_in(annotation, seen))
         except (pydantic.PydanticUserError, NameError) as error:
             cause = str(error).partition("\n")[0]
             raise DefinitionError(f"{what} has a type that cannot be recorded: {cause}") from None
@@ -104,6 +115,8 @@ class Codec:
             raise DefinitionError(
                 f"{what} has a Literal of an Enum. Make that a StrEnum or IntEnum."
             )
+        if any(map(_is_set_of_objects, seen.values())):
+            raise DefinitionError(f"{what} has a set of models or dataclasses. Make that a list.")
         if any(issubclass(each, _SECRETS) for each in types):
             raise DefinitionError(
                 f"{what} is typed as a secret, which cannot be logged or replayed. "
@@ -122,11 +135,17 @@ class Codec:
 
     def encode_result(self, value: Any, validated: bool = False) -> Json:
         """Raises if a flow would get something else back. One that misfits its type is stored."""
-        stored = plain(self.dump(value))
-        if validated or type(value) is not type(stored) or value != stored:
-            with suppress(ValidationError):
-                typed = value if validated else self.decode(value)
-                _require_same(typed, self.decode(stored), self._untyped, "result")
+        typed = value
+        if not validated:
+            if type(value) in _JSON_TYPES and (stored := plain(self.dump(value))) == value:
+                return limited(stored)
+            try:
+                typed = self.decode(value)
+            except ValidationError:
+                return self.encode(value)
+        stored = plain(self.dump(typed))
+        with suppress(ValidationError):
+            _require_same(typed, self.decode(stored), self._untyped, "result")
         return limited(stored)
 
     def decode(self, stored: Any) -> Any:
@@ -146,12 +165,14 @@ class Codec:
         try:
             dumped = self.dump(typed)
             leave_out_unset(typed, dumped)
-            value, stored = comparable(typed), plain(dumped)
+            comparable(typed)  # Refuses what has no faithful stored form, before that is made.
+            stored = plain(dumped)
         except ValueError as error:
             raise Invalid(f"{name}: {error}") from None
         # The tool gets the stored form validated again. That must be the value that was approved.
-        _require_same(typed, self.validate(stored, name), False, name)
-        return stored, value
+        arriving = self.validate(stored, name)
+        _require_same(typed, arriving, False, name)
+        return stored, comparable(arriving)
 
 
 def _require_same(before: Any, after: Any, untyped_ok: bool, name: str) -> None:

@@ -15,7 +15,15 @@ def change(before: Any, after: Any, untyped_ok: bool, path: str) -> str | None:
         # A subclass may come back as the declared class, if it has no fields to lose.
         if not isinstance(before, type(after)):
             return path
-        return change(_fields(before), _fields(after), untyped_ok, path)
+        given, back = fields_of(before), fields_of(after)
+        if isinstance(before, BaseModel) and given.keys() == back.keys():
+            # Defaults are not validated, so one may come back in the type that it stands for.
+            given |= {
+                name: back[name]
+                for name in given.keys() - before.model_fields_set
+                if _is_default(before, name)
+            }
+        return change(given, back, untyped_ok, path)
     if isinstance(before, Mapping) and isinstance(after, Mapping) and before.keys() == after.keys():
         pairs = [(before[key], after[key], f"{path}.{key}") for key in before]
     elif (
@@ -28,14 +36,21 @@ def change(before: Any, after: Any, untyped_ok: bool, path: str) -> str | None:
         return None
     elif type(before) is type(after) and (untyped_ok or not isinstance(before, Mapping)):
         return None if plain(before) == plain(after) else path  # NaN, or text that was broken.
+    elif type(before) in (str, int, float) and str(plain(after)) == str(before):
+        return None  # A plain dataclass validates nothing, so its text has only now got its type.
     else:
         return None if untyped_ok and plain(before) == after else path
     return next(filter(None, (change(a, b, untyped_ok, where) for a, b, where in pairs)), None)
 
 
-def _fields(value: Any) -> dict[str, Any]:
+def _is_default(model: BaseModel, name: str) -> bool:
+    return getattr(model, name) is type(model).model_fields[name].default
+
+
+def fields_of(value: Any) -> dict[str, Any]:
     if isinstance(value, BaseModel):
-        return dict(value)
+        declared = {name: getattr(value, name) for name in type(value).model_fields}
+        return declared | (value.model_extra or {})
     return {field.name: getattr(value, field.name) for field in dataclasses.fields(value)}
 
 
@@ -45,7 +60,7 @@ def leave_out_unset(value: Any, dumped: Any) -> None:
         for name, field in type(value).model_fields.items():
             if field.default is None and name not in value.model_fields_set:
                 dumped.pop(name, None)
-        value = dict(value)
+        value = fields_of(value)
     if isinstance(value, Mapping) and isinstance(dumped, dict):
         for key in value.keys() & dumped.keys():
             leave_out_unset(value[key], dumped[key])

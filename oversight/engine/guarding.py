@@ -9,12 +9,16 @@ from approvals import catalog
 from approvals.gate.steps import Call, Guarded, Step
 from approvals.policy.verdicts import Ground, Proposal, Ruling
 from approvals.words import Verdict
+from audit.events import Event
 from audit.values import Json
+from oversight.engine.codecs import Codec
 from oversight.engine.replay import Frame, error_text
 from oversight.engine.threads import Ended, attempt
 from oversight.guards import Guard, GuardAnswer, GuardedCall, Point, Returned
 
 MAX_QUESTIONS = 10
+Kinds = tuple[bool, ...]  # The values of `probabilistic` to include.
+CODE, MODELS, ALL = (False,), (True,), (False, True)
 _MAY = {
     "before": ("deny", "ask", "rewrite"),
     "after": ("deny", "redact"),
@@ -62,15 +66,13 @@ class Checked(NamedTuple):
 class Guarding:
     """The guards at one point of one step."""
 
-    def __init__(
-        self, frame: Frame, key: str, point: Point, name: str, models: bool = True
-    ) -> None:
+    def __init__(self, frame: Frame, key: str, point: Point, name: str, kinds: Kinds = ALL) -> None:
         self.frame, self.key, self.name = frame, key, name
         known = cast(Sequence[Guard], catalog.guards.values())
         watching = (each for each in known if each.watches(point, name, frame.flows))
         # Code first: what it denies is never shown to a model.
         self.guards = sorted(
-            (each for each in watching if models or not each.probabilistic),
+            (each for each in watching if each.probabilistic in kinds),
             key=lambda each: each.probabilistic,
         )
 
@@ -94,17 +96,24 @@ class Guarding:
         def denied() -> bool:
             return any(ground.verdict is Verdict.DENY for ground in grounds)
 
-        final = call
+        def turn(guard: Guard, form: Call) -> Call:
+            answer = None if denied() else consult(guard, form)
+            if answer and answer.did == "rewrite" and rewritten:
+                changed: Call = self._usable(guard, rewritten, form, answer.value)
+                return changed if changed.arguments != form.arguments else form
+            return form
+
+        final, left = call, {}
         for guard in self.guards:
             # A guard that asks a model must not send it what an earlier guard has taken out.
-            forms = [final] if final is call or guard.probabilistic else [call, final]
-            answer = None if denied() else [consult(guard, form) for form in forms][-1]
-            if answer and answer.did == "rewrite" and rewritten:
-                final = self._usable(guard, rewritten, final, answer.value)
+            if final is not call and not guard.probabilistic and not denied():
+                consult(guard, call)
+            final = left[guard] = turn(guard, final)
+        for guard in self.guards if final is not call else ():
+            # A cap is content with its own work, unlike a footer, which would add itself again.
+            if turn(guard, final) is not final and turn(guard, left[guard]) is left[guard]:
+                raise _failed(guard, "A later guard's rewrite undoes what it requires.")
         changed = final.arguments != call.arguments
-        for guard in self.guards if changed else ():
-            if not denied():
-                consult(guard, final)
         notes = tuple(_note(guard, what) for guard, what in did.items())
         return Guarded(tuple(grounds), notes, final if changed else None)
 
@@ -120,6 +129,35 @@ class Guarding:
             if answer:
                 value = self._usable(guard, validate, answer.value)
         return Checked(value, notes)
+
+    def on_record(
+        self, arguments: Callable[[], dict[str, Any]], value: Any, codec: Codec | None
+    ) -> Event | None:
+        """Checks a result in a step of its own, so that a replay meets the same outcome."""
+        replay, step = self.frame.replay, self.frame.aside(self.key, "result")
+        # With steps still to replay, the run got past here before the guard was deployed.
+        if step.last or not self.guards or replay.unvisited:
+            return step.last
+        replay.go_live()
+        try:
+            checked = self.after(
+                arguments(), value, lambda new: codec and codec.validate(new, "result")
+            )
+        except GuardFailed as failure:
+            replay.block(str(failure))
+        step = self.frame.aside(self.key, "result")  # Questions to a model took the first places.
+        body: dict[str, Json] = {"guards": checked.notes}
+        if objection := checked.objection:
+            body |= {"reason": objection.reason, "why": objection.why}
+            step.add("guard.ruled", body, verdict="deny", rule=objection.rule)
+        else:
+            body |= (
+                {"result": codec.encode(checked.value)}
+                if codec and checked.value is not value
+                else {}
+            )
+            step.add("guard.ruled", body, verdict="allow")
+        return step.last
 
     def _consult(
         self, guard: Guard, arguments: dict[str, Any], result: Any = None
@@ -165,24 +203,10 @@ class Guarding:
 
 
 def before_finish(frame: Frame, arguments: dict[str, Any], result: Any) -> str | None:
-    """The objection, if a guard has one. It is recorded, so a replay meets the same."""
-    replay, key = frame.replay, f"{frame.key}.end".lstrip(".")
-    guarding = Guarding(frame, key, "before_finish", frame.flow.name)
-    step = frame.aside(key, "finish")
-    # With steps still to replay, this flow finished before the guard was deployed.
-    if step.last is None and guarding.guards and not replay.unvisited:
-        replay.go_live()
-        try:
-            _, notes, objection = guarding.after(arguments, result, lambda value: value)
-        except GuardFailed as failure:
-            replay.block(str(failure))
-        step = frame.aside(key, "finish")  # Questions to a model have taken the first places.
-        if objection:
-            body = {"guards": notes, "reason": objection.reason, "why": objection.why}
-            step.add("guard.ruled", body, verdict="deny", rule=objection.rule)
-        else:
-            step.add("guard.ruled", {"guards": notes}, verdict="allow")
-    return step.last.body["reason"] if step.last and step.last.verdict == "deny" else None
+    """The objection, if a guard has one."""
+    guarding = Guarding(frame, f"{frame.key}.end".lstrip("."), "before_finish", frame.flow.name)
+    ruled = guarding.on_record(lambda: arguments, result, None)
+    return ruled.body["reason"] if ruled and ruled.verdict == "deny" else None
 
 
 def _ground(guard: Guard, answer: GuardAnswer) -> Ground:
@@ -193,7 +217,7 @@ def _ground(guard: Guard, answer: GuardAnswer) -> Ground:
         answer.reason,
         reviewers=answer.reviewers,
         quorum=answer.quorum,
-        mark=rule,
+        mark=f"{rule}/{answer.reason}",
         probabilistic=guard.probabilistic,
     )
 

@@ -101,7 +101,14 @@ class Preparation:
 def _on_record(events: list[Event]) -> dict[str, Json] | None:
     """The arguments before any guard's rewrite. Once recorded, they count over the flow's own:
     a default may differ each time, and a reviewer may have edited them."""
-    for event in reversed(events):
-        if "arguments" in event.body and event.entry.get("kind") != "in_doubt":
-            return dict(event.body.get("proposed", event.body["arguments"]))
-    return None
+    given: dict[str, Json] | None = None
+    shown: dict[str, Json] = {}
+    for event in events:
+        if "arguments" not in event.body or event.entry.get("kind") == "in_doubt":
+            continue
+        arguments = event.body["arguments"]
+        if event.type == "checkpoint.decided":
+            given = (given or {}) | {n: v for n, v in arguments.items() if v != shown.get(n)}
+        else:
+            given, shown = dict(event.body.get("proposed", arguments)), arguments
+    return given

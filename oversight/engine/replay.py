@@ -10,6 +10,7 @@ from hashlib import sha256
 from random import uniform
 from typing import TYPE_CHECKING, Any, NoReturn
 
+from approvals import catalog
 from approvals.gate import gate
 from approvals.gate.journal import Journal, Released
 from approvals.gate.steps import Step
@@ -52,6 +53,7 @@ class Replay:
     def __init__(self, journal: Journal, surroundings: Surroundings) -> None:
         self.journal, self.surroundings = journal, surroundings
         self.unvisited = dict.fromkeys(key for key in journal.history.steps if ASIDE not in key)
+        self.guarded = bool(catalog.guards) or len(self.unvisited) < len(journal.history.steps)
         self.last_call: Callable[[], dict[str, Any]] | None = None
         self._swallowed = 0
 
@@ -92,14 +94,10 @@ class Replay:
         due = datetime.now(UTC) + timedelta(seconds=max(seconds, at_least or 0))
         self.pause(Status.QUEUED, due)
 
-    def end(self, status: Status, body: dict[str, Json], **fields: Any) -> NoReturn:
+    def end(self, status: Status, body: dict[str, Json]) -> NoReturn:
         root = self.journal.started.entry["flow"]
-        self.journal.release(status, event(f"run.{status}", body, root=root, flow=root, **fields))
+        self.journal.release(status, event(f"run.{status}", body, root=root, flow=root))
         raise Released
-
-    def end_at_ceiling(self, cause: str) -> NoReturn:
-        """A flow that could catch this could also go on for ever."""
-        self.end(Status.DENIED, {"error": cause}, rule="ceiling")
 
     def block(self, cause: str) -> NoReturn:
         self.end(Status.BLOCKED, {"error": cause})
@@ -138,11 +136,9 @@ class Frame:
                 f"Step {key} was recorded as {describe(step.events[0])}, "
                 f"but the flow now asks for {what} with other values, or in its place."
             )
-        if not step.events and (cause := gate.too_many_steps(step)):
-            self.replay.require_visited()
-            self.replay.end_at_ceiling(cause)
-        if self.subjects:
-            self.replay.journal.tag(self.subjects, key)
+        if not step.events and not self.replay.unvisited:
+            gate.end_at_ceiling(step)
+            self.replay.require_held()
         return step
 
     def aside(self, key: str, what: str) -> Step:

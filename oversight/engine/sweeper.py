@@ -2,6 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
+from approvals import control
 from approvals.checkpoints.decisions import expire
 from approvals.models import Checkpoint, Run, Tally
 
@@ -16,7 +17,11 @@ def expire_overdue() -> None:
 
 def prune_tallies() -> None:
     """Amounts that no limit can still count are not kept."""
-    Tally.objects.filter(expires__lt=datetime.now(UTC) - timedelta(hours=1)).delete()
+    rules = (rule for layer in control.current().policy.layers for rule in layer.rules)
+    # A window may have been lengthened since a call was counted.
+    longest = max((r.within for r in rules if isinstance(r.within, timedelta)), default=timedelta())
+    margin = datetime.now(UTC) - timedelta(hours=1)
+    Tally.objects.filter(expires__lt=margin, time__lt=margin - longest).delete()
 
 
 def work_is_due() -> bool:

@@ -7,7 +7,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.gate.tallies import RunPast
 from approvals.models import Run, Tally
+from approvals.policy.parse import parse
+from approvals.policy.verdicts import Proposal
+from audit import database
 from oversight import Denied, Effect, decide, flow, tool, uuid
 from oversight.engine import sweeper
 from oversight.testing import simulate
@@ -53,7 +57,12 @@ def test_calls_leave_the_window_and_are_then_pruned(db):
     assert [run(payment, order=7, amount=1500).status for _ in "ab"] == ["completed", "denied"]
     time.sleep(2.05)
     assert run(payment, order=7, amount=1500).status == "completed"
-    Tally.objects.filter(seq=1).update(expires=datetime.now(UTC) - timedelta(hours=2))
+    earlier = datetime.now(UTC) - timedelta(hours=2)
+    Tally.objects.filter(seq=1).update(time=earlier, expires=earlier)
+    publish(daily("deny", "1d"))
+    sweeper.prune_tallies()
+    assert Tally.objects.count() == 2
+    publish(daily("deny", "2s"))
     sweeper.prune_tallies()
     assert Tally.objects.count() == 1
     publish(daily("deny", "1d"))
@@ -205,3 +214,31 @@ def test_data_goes_only_to_providers_that_every_layer_lists(db, claude):
     work("claude-sonnet-5-6")
     assert (barred.status, claude.requests) == ("denied", [])
     assert run(repayment, message="7 50").status == "waiting"  # A stand-in sends nothing.
+
+
+def test_a_call_that_was_overtaken_after_reading_the_clock_hides_no_other(db):
+    [rule] = parse("rules: [{deny: pay, over: 9, within: 1d}]", "organisation").rules
+    call, now = Proposal("pay", Effect.IRREVERSIBLE, ["payment"], {}, {}), datetime.now(UTC)
+    totals = []
+    for seconds_behind in (0, 1, 0):
+        past = RunPast("run", {}, now - timedelta(seconds=seconds_behind))
+        totals.append(past.total(rule, call, Decimal(1)))
+        database.apply(past.changes())
+    assert totals == [1, 2, 3]
+
+
+def test_a_call_that_did_not_happen_asks_if_a_copy_has_run_meanwhile(db):
+    @tool(effect=Effect.REVERSIBLE, once="number")
+    def book(number: int):
+        note("booked")
+        if len(noted()) == 1:
+            raise ConnectionError
+
+    @flow(tools=[book])
+    def booking():
+        book(4711)
+
+    doubtful, copy = run(booking), run(booking).approve()
+    doubtful.decide("not_happened")
+    work()
+    assert (doubtful.pending.body["why"][0]["earlier_run"], len(noted())) == (copy.id, 2)

@@ -16,10 +16,10 @@ from approvals.words import Dial, Effect, Verdict
 from audit import log
 from audit.access import operator
 from audit.errors import Forbidden, Invalid, Stale
-from oversight import flow
+from oversight import flow, tool
 from tests.support.driving import AGENT, REVIEWER, publish, reviewer, run, work
 from tests.support.flows import mailing, order_total, payment, repayment, send_mail
-from tests.support.ledger import noted
+from tests.support.ledger import noted, set_switch, switch
 from tests.support.outages import log_refusing
 
 
@@ -226,3 +226,16 @@ def test_no_lower_layer_loosens_a_managed_deny_or_ask(layers, call):
 @given(policies, st.sampled_from(Dial), calls)
 def test_no_dial_loosens(layers, dial, call):
     assert_no_looser(judged(layers, call, {"outer": dial}), judged(layers, call))
+
+
+def test_a_halt_holds_a_run_before_its_preview_can_fail(db):
+    @tool(effect=Effect.REVERSIBLE, preview=lambda: switch("down") and 1 / 0)
+    def fragile(): ...
+
+    @flow(tools=[fragile])
+    def needing():
+        fragile()
+
+    set_switch("down")
+    steering.halt(operator, EVERYTHING, "The bank is down.")
+    assert run(needing).events()[-1].type == "run.held"

@@ -72,6 +72,7 @@ def test_workers_that_start_together_log_one_event(db):
         with ThreadPoolExecutor(5) as pool:
             list(pool.map(apart(start), range(5)))
         assert recorded() == expected
+        catalog.guards.pop("sanctions", None)
         guard(before=pay)(sanctions)
 
 

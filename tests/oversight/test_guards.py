@@ -305,3 +305,71 @@ def test_a_finish_guard_can_ask_a_model():
 def test_a_guard_needs_one_point_and_a_real_target(options):
     with pytest.raises(DefinitionError):
         guard(**options)
+
+
+def test_a_second_guard_of_the_same_name_is_refused():
+    def forbid():
+        @guard(before=send_mail)
+        def forbidding(call): ...
+
+    forbid()
+    with pytest.raises(DefinitionError, match="same name"):
+        forbid()
+
+
+def test_an_approval_does_not_cover_a_new_finding_of_the_same_guard(db):
+    @guard(before=pay)
+    def screening(call):
+        return ask(switch("finding") or "A round sum.")
+
+    waiting = run(payment, order=1, amount=5)
+    set_switch("finding", "On the sanctions list.")
+    assert (waiting.approve().status, noted()) == ("waiting", [])
+
+
+def test_a_rewrite_cannot_defeat_an_earlier_one():
+    @guard(before=pay)
+    def cap(call):
+        return rewrite(amount=min(call.arguments["amount"], 100))
+
+    @guard(before=pay)
+    def fee(call):
+        return rewrite(amount=call.arguments["amount"] + 20)
+
+    ends = [simulate(payment, {"order": 1, "amount": n}).status for n in (50, 95, 150)]
+    assert ends == ["waiting", "blocked", "blocked"]
+
+
+def test_an_edit_does_not_repeat_the_rewrite_of_another_argument():
+    @guard(before=pay)
+    def renumber(call):
+        return rewrite(order=call.arguments["order"] + 1000)
+
+    outcome = simulate(payment, {"order": 1, "amount": 5}, reviews=[approve(amount=4)], tools=FAKE)
+    assert outcome.calls[0].arguments == {"order": 1001, "amount": "4"}
+
+
+def test_a_writes_result_survives_while_its_guard_waits_for_a_model(db, claude):
+    fetch, fetcher = fetching(Effect.REVERSIBLE)
+
+    @guard(after=fetch, asks_model=True)
+    def sensitive(call):
+        return redact("hidden") if decide(bool, "Sensitive?", data=call.result) else None
+
+    claude.fail(529)
+    claude.reply({"value": True})
+    fetched = start(fetcher)
+    work(MODEL)
+    assert (fetched.result, len(noted())) == ("hidden", 1)
+
+
+def test_a_result_that_a_person_enters_passes_the_guards(db):
+    @guard(after=pay)
+    def rounding(call):
+        return redact({"order": 0, "amount": call.result.amount})
+
+    set_switch("bank", "errs")
+    doubtful = run(payment, order=7, amount=5).approve()
+    doubtful.decide("happened", result={"order": 7, "amount": 5})
+    work()
+    assert doubtful.result["order"] == 0

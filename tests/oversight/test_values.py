@@ -2,6 +2,7 @@ import enum
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
+from functools import cached_property
 from typing import Annotated, Any
 from uuid import UUID, uuid4
 
@@ -9,7 +10,7 @@ import orjson
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from pydantic import AfterValidator, BaseModel, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, Field, HttpUrl, PlainSerializer
 
 from audit.access import operator
 from audit.errors import Invalid
@@ -210,3 +211,25 @@ def test_an_async_tool_behind_a_decorator_is_not_taken_for_done():
         wrapped()
 
     assert "not async" in simulate(calling).error
+
+
+class Site(BaseModel):
+    url: HttpUrl = "https://example.com"
+
+    @cached_property
+    def length(self):
+        return len(str(self.url))
+
+
+@dataclass
+class Loose:
+    id: UUID
+    price: Decimal
+
+
+def test_ordinary_untidy_values_are_accepted():
+    site, loose = Site(), Loose(str(UUID(int=1)), 19.99)
+    assert site.length
+    assert Codec(Site, "It").final(site, "it")[0] == {"url": "https://example.com"}
+    assert Codec(Loose, "It").final(loose, "it")[1]["price"] == 19.99
+    assert Codec(list[str], "It").encode_result({"a": 1}.keys()) == ["a"]
