@@ -124,7 +124,7 @@ def timestamp_of(seal: Seal, to: Destinations) -> bytes:
         cause = str(error).partition(":")[0].rstrip(".")
         raise Undelivered(f"The timestamp was refused. {cause}.") from None
     except ValueError:
-        raise Undelivered("The reply is not a timestamp.") from None
+        raise Undelivered("The reply is a refusal, or not a timestamp.") from None
     return reply
 
 

@@ -57,10 +57,9 @@ def check_some() -> None:
     if size is None:
         return
     round = _row(ROUND)
-    due = round.at + AFTER_FAULT if round.fault and round.at else round.due
     if round.position < round.until:
         _continue_round(round.position, min(round.until, size))
-    elif due is None or due <= now:
+    elif round.due is None or round.due <= now:
         _update(ROUND, position=0, until=size, faultless=not fault)
         _continue_round(0, size)
     # The first round covers what was there before it.
@@ -113,9 +112,10 @@ def _continue_round(start: int, until: int) -> None:
 
 
 def _end_round(size: int) -> None:
-    now = datetime.now(UTC)
-    _update(ROUND, position=size, until=size, at=now, due=now + BETWEEN_ROUNDS)
-    if _row(ROUND).faultless:
+    now, faultless = datetime.now(UTC), _row(ROUND).faultless
+    due = now + (BETWEEN_ROUNDS if faultless else AFTER_FAULT)
+    _update(ROUND, position=size, until=size, at=now, due=due)
+    if faultless:
         _end_alarm(ROUND)
 
 
@@ -128,7 +128,7 @@ def _found(fault: str) -> None:
     if fault:
         row = _row(ROUND)
         if row.faultless:
-            _update(ROUND, faultless=False)
+            _update(ROUND, faultless=False, due=datetime.now(UTC) + AFTER_FAULT)
         _raise_alarm(ROUND, fault if row.faultless else row.fault or fault)
 
 

@@ -2,6 +2,7 @@
 
 The filtered export takes one run in ten. The lag is that of each seal's oldest new entry, while
 eight threads append to the large log and a scheduler does all of its duties.
+On Linux a process inherits its parent's peak of memory, so no part shows less than that.
 """
 
 import json

@@ -152,7 +152,7 @@ def test_a_false_timestamp_is_refused_and_the_seal_goes_without(configure, autho
         ("Mismatch between messages", other_imprint),
         ("Nonce mismatch", other_nonce),
         ("verifying certificates", Authority(tmp_path / "other").answer),
-        ("not GRANTED", lambda _: authority.answer(b"no query")),
+        ("a refusal", lambda _: authority.answer(b"no query")),
         ("verifying certificates", partial(authority.answer_signed_by, "mail")),
         ("not a timestamp", lambda _: (200, b"<html>")),
         ("too long", lambda _: (200, bytes(2**20 + 1))),

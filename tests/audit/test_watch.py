@@ -100,6 +100,7 @@ def test_new_entries_are_checked_between_rounds(sealed):
     Body.objects.filter(stream="b", seq=2).delete()
     watch.check_some()
     assert "(stream 'b', seq 2) has no body" in watch.alarm()
+    assert Watch.objects.get(name=watch.ROUND).due <= datetime.now(UTC) + watch.AFTER_FAULT
 
 
 def test_a_round_ends_though_the_log_grows_faster(sealed):
