@@ -5,20 +5,20 @@ from datetime import date, datetime
 from audit.articles import ARTICLES
 from audit.events import Event
 from audit.reports import charts, figures, gaps, record, teams
-from audit.reports.controls import CONTROLS, InForce, day, link_to
+from audit.reports.controls import CONTROLS, InForce, Said, day, link_to
 from audit.reports.duties import Article, Duty, articles
 from audit.reports.scope import Scope
 from audit.values import Json
 
 HEADLINE = ("runs", "asked", "decided", "incidents")
-FIRST_GAPS = 4
+FIRST_GAPS = 5
 CAVEAT = (
     "This is evidence for duties under Regulation (EU) 2024/1689, the AI Act. It does not "
     "establish that they are met, and it is not legal advice."
 )
 DATES = (
-    "Only Article 50 concerns systems that are not high-risk, and an agent is not high-risk merely "
-    "because it is one. The dates of application are those after Regulation (EU) 2026/1744. A "
+    "Of these articles only 50 concerns systems that are not high-risk, and an agent is not "
+    "high-risk merely because it is one. The dates are those after Regulation (EU) 2026/1744. A "
     "high-risk system in service before its date is covered only after a significant change to its "
     "design, and one for public authorities by 2 August 2030 in any case."
 )
@@ -27,8 +27,9 @@ COUNTED = (
     "one period and decided in the next. Figures count entries, so erasure does not change them.",
     "Calls allowed automatically ran without a decision of their own, though a plan that a person "
     "approved may have covered them. An expiry is nobody's decision.",
-    "Controls are those of the whole installation at the end of the period. The record and the "
-    "attestations are as they stand today: staff state them, and Oversight does not check them.",
+    "Controls are those of the whole installation at the end of the period, and come from the log "
+    "unless they are marked as Oversight's design. The record and the attestations are as they "
+    "stand today: staff state them, and Oversight does not check them.",
 )
 OF_FLOWS = (
     "Counted are the steps of {} and of every flow nested there, and the start and end of each run "
@@ -36,8 +37,8 @@ OF_FLOWS = (
     "point that routed to them. Figures marked “whole installation” are not limited to flows."
 )
 OF_TEAMS = (
-    f"Teams are reviewers' groups at the end of the period. Those with fewer than "
-    f"{teams.MIN_MEMBERS} members are not shown apart, and a member of two counts in both."
+    f"Teams are reviewers' groups at the end of the period. They are pooled until each row has "
+    f"at least {teams.MIN_MEMBERS} people. A member of two teams counts in both."
 )
 
 
@@ -50,7 +51,9 @@ def period_of(scope: Scope) -> str:
 
 
 def flows_of(scope: Scope) -> str:
-    return ", ".join(scope.flows) or "All flows"
+    if not scope.flows:
+        return "All flows"
+    return f"{'Flows' if scope.flows[1:] else 'Flow'} {', '.join(scope.flows)}"
 
 
 def attestation(added: Event) -> dict[str, Json]:
@@ -61,6 +64,12 @@ def attestation(added: Event) -> dict[str, Json]:
         "recorded": day(added.time),
         "link": link_to(added),
     }
+
+
+def _ours_in_a_word(ours: set[bool | None]) -> str:
+    if None in ours:
+        return "Not known"
+    return "In part" if len(ours) > 1 else "Yes" if True in ours else "No"
 
 
 def build(counted: Json) -> dict[str, Json]:
@@ -88,7 +97,9 @@ class _Builder:
             "unfinished": made < scope.end,
             "caveat": CAVEAT,
             "dates": DATES,
-            "counted": [OF_FLOWS.format(flows_of(scope)), *COUNTED] if scope.flows else [*COUNTED],
+            "counted": [OF_FLOWS.format(", ".join(scope.flows)), *COUNTED]
+            if scope.flows
+            else [*COUNTED],
             "seal": self.counted["seal"],
             "headline": [self._figure(key) for key in HEADLINE],
             "calls": charts.bars("People and automatic rules", charts.CALLS, scope, self.counts),
@@ -113,8 +124,7 @@ class _Builder:
                 [label, self.record.in_words(name) or "Not stated"]
                 for name, label in record.FIELDS.items()
             ],
-            "changed": changed
-            and {"text": f"Last changed on {day(changed.time)}.", "link": link_to(changed)},
+            "changed": changed and Said(f"Last changed on {day(changed.time)}.", changed).plain(),
             "models": [self._model(name, number) for name, number in self.counted["models"]],
             "attestations": [attestation(each) for each in self.record.standing],
             "missing": self._missing(gaps.RECORD),
@@ -142,13 +152,7 @@ class _Builder:
             "title": ARTICLES[str(article.number)],
             "applies": article.applies,
             "owed_by": duties[0]["owed_by"],
-            "ours": "Not known"
-            if None in ours
-            else "In part"
-            if len(ours) > 1
-            else "Yes"
-            if True in ours
-            else "No",
+            "ours": _ours_in_a_word(ours),
             "missing": sum(len(duty["missing"]) for duty in duties),
             "duties": duties,
             **drawn,
@@ -167,7 +171,7 @@ class _Builder:
         return {"rows": [row(*each) for each in self.counted["teams"]], "note": OF_TEAMS}
 
     def _duty(self, duty: Duty) -> Json:
-        design = [{"text": duty.design, "link": ""}] if duty.design else []
+        design = [Said(f"By design: {duty.design}").plain()] if duty.design else []
         attested = (
             each for each in self.record.standing if each.body["paragraph"] == duty.paragraph
         )

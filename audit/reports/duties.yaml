@@ -66,7 +66,7 @@
       duty: Overseers can understand what the system can and cannot do, monitor it, and notice anomalies.
       design: Every run has a timeline. A run that departs from its record is blocked, and admins are shown each change to guards or tools.
       figures: [runs_blocked, expired, deploys, deploys_acknowledged]
-      cannot: Whether anyone understood what they saw. Watching a page leaves no event.
+      cannot: Whether anyone understood what they saw. A reviewer's watching leaves no event.
     - paragraph: 14(4)(b)
       title: Awareness of automation bias
       owed_by: provider
@@ -93,7 +93,7 @@
       title: Intervening and stopping
       owed_by: provider
       duty: Overseers can intervene, or stop the system so that it comes to rest in a safe state.
-      design: A run can be stopped, and an admin can halt or freeze one flow or all. No call starts after that. A call in flight finishes and is recorded.
+      design: No call starts after a run is stopped or an admin halts its flow, and no write during a freeze. A call in flight finishes and is recorded.
       controls: [halts]
       figures: [runs_stopped, halts, freezes, runs_held, late]
       cannot: Whether the state in which it stopped was safe.
@@ -223,6 +223,6 @@
       owed_by: deployer
       classes: [annex_3]
       duty: On request, explain the system's role and the main elements of a decision to a person whom it affects adversely and significantly.
-      design: Staff can produce a plain explanation of any run for the person affected.
+      design: Staff can produce a plain explanation of a run for the person affected.
       figures: [explanations]
       cannot: A model's actual reasoning, how many people asked, or whether an explanation reached them.

@@ -50,7 +50,7 @@ class Flows(forms.MultipleChoiceField):
     def valid_value(self, value: Any) -> bool:
         """The list to tick is cut short where the log has very many flows."""
         logged = Entry.objects.filter(flow=value).order_by("time")
-        return super().valid_value(value) or (value.isidentifier() and logged.exists())
+        return super().valid_value(value) or (value.isprintable() and logged.exists())
 
     def validate(self, value: Any) -> None:
         if len(value) > MAX_SEVERAL:

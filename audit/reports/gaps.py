@@ -35,14 +35,14 @@ def is_named(model: str, record: Record) -> bool:
 
 
 def _of_incidents(state: InForce) -> Iterator[Gap]:
-    due = [each for each in state.incidents() if each.deadline and each.deadline < state.end]
-    if overdue := sum(not (each.reported_at or each.closed) for each in due):
-        yield "73(1)", f"Overdue: {several(overdue, 'serious incident')}, not reported in time."
-    recent = [
-        each
-        for each in due
-        if (each.reported_at or each.deadline or state.end) >= state.scope.start
-    ]
+    overdue, recent = 0, []
+    for each in state.incidents():
+        if each.deadline and each.deadline < state.end:
+            overdue += not (each.reported_at or each.closed)
+            if (each.reported_at or each.deadline) >= state.scope.start:
+                recent.append(each)
+    if overdue:
+        yield "73(1)", f"Overdue: {several(overdue, 'serious incident')}, with no report yet."
     if late := sum(each.in_time is False for each in recent):
         yield "73(1)", f"Reported after the deadline: {several(late, 'serious incident')}."
     if closed := sum(each.closed and not each.reported_at for each in recent):

@@ -72,12 +72,11 @@ def _merged(form: RecordForm, clash: record.Clash) -> RecordForm:
 def _shown(request: HttpRequest, actor: Actor, status: int = 200, **posted: Any) -> HttpResponse:
     now = record.read()
     attested = {each.body["paragraph"] for each in now.standing}
-    initial = {"day": timezone.localdate(), "paragraph": request.GET.get("paragraph")}
     context = {
         "may_edit": actor.has(Role.COMPLIANCE),
         "rows": [(label, now.in_words(name)) for name, label in record.FIELDS.items()],
         "form": RecordForm(initial=now.values | {"version": now.version}),
-        "attesting": AttestationForm(initial=initial),
+        "attesting": AttestationForm(initial={"day": timezone.localdate()}),
         "attestations": [
             attestation(each) | {"withdrawal": now.withdrawals.get(seq)}
             for seq, each in reversed(now.attestations.items())

@@ -92,18 +92,20 @@ class Scope:
 
     def so_far(self) -> EntryQuerySet:
         """Everything up to the period's end, of any flow."""
-        found = Entry.objects.filter(time__lt=self.end)
-        return found if self.sealed is None else found.filter(leaf__index__lt=self.sealed)
+        return Entry.objects.filter(self._under_seal(), time__lt=self.end)
+
+    def _under_seal(self) -> Q:
+        return Q() if self.sealed is None else Q(leaf__index__lt=self.sealed)
 
     def entries(self) -> EntryQuerySet:
         found = self.so_far().filter(time__gte=self.start)
-        return found.filter(_within(self.flows)) if self.flows else found
+        return found.filter(_within(self.flows, self._under_seal())) if self.flows else found
 
 
-def _within(flows: tuple[str, ...]) -> Q:
+def _within(flows: tuple[str, ...], under_seal: Q) -> Q:
     """An entry names only its outermost and innermost flow. Step keys tell those between."""
     chosen = In(Field("nested"), flows)
-    entered = in_same_run("flow.entered").filter(chosen)
+    entered = in_same_run("flow.entered").filter(chosen, under_seal)
     own_step = Concat(Field("step", OuterRef("line")), Value("."))
     around = entered.filter(StartsWith(own_step, Concat(Field("step"), Value("."))))
     return (

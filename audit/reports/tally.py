@@ -17,7 +17,7 @@ from audit.reports.scope import Field, Scope
 from audit.values import Json
 
 KIND = "report"
-LARGE = 20_000  # Events. More are counted by a job.
+LARGE = 10_000  # Events. More are counted by a job.
 TRENDS = ("approved", "rejected", "expired")
 
 

@@ -26,6 +26,10 @@ def reviewers(scope: Scope) -> dict[str, list[str] | None]:
     return found
 
 
+def _few(users: set[str]) -> bool:
+    return 0 < len(users) < MIN_MEMBERS
+
+
 def at_end_of(scope: Scope) -> dict[str, set[str]]:
     """Each team's members. Those of small teams, and of none, are pooled under `OTHERS`."""
     everyone, members = reviewers(scope), defaultdict(set)
@@ -35,7 +39,7 @@ def at_end_of(scope: Scope) -> dict[str, set[str]]:
     large = {team: users for team, users in sorted(members.items()) if len(users) >= MIN_MEMBERS}
     others = set(everyone).difference(*large.values())
     # The total less the teams would give away a small remainder, so it takes in a team.
-    while large and 0 < len(others) < MIN_MEMBERS:
+    while large and (_few(others) or _few({user for user in others if everyone[user] is not None})):
         del large[min(large, key=lambda team: len(large[team]))]
         others = set(everyone).difference(*large.values())
     return large | {OTHERS: others} if large and others else large

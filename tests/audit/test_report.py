@@ -1,7 +1,6 @@
 """What the report counts, and what it says is in force or missing."""
 
 from datetime import UTC, date, datetime, timedelta
-from html import unescape
 from itertools import pairwise
 from urllib.parse import urlsplit
 
@@ -13,7 +12,7 @@ from hypothesis import strategies as st
 from approvals import runs, steering
 from approvals.accounts.users import add_user
 from approvals.words import Dial
-from audit import log, sealer
+from audit import log
 from audit.access import operator
 from audit.articles import ARTICLES, PARAGRAPHS, within
 from audit.erasure import retention
@@ -27,8 +26,7 @@ from audit.reports.forms import ScopeForm
 from audit.reports.scope import MAX_SLICES, Scope
 from audit.types import TYPES
 from oversight import Effect, decide, flow, tool
-from tests.audit.stored import tamper
-from tests.support.driving import AGENT, publish, run
+from tests.support.driving import AGENT, publish, run, start
 
 TODAY = datetime.now(UTC).date()
 AROUND_NOW = Scope(TODAY - timedelta(1), TODAY + timedelta(1))
@@ -175,6 +173,7 @@ def test_each_link_gives_exactly_its_figure_though_the_log_has_grown(cast):
         add_user(operator, name, ["reviewer"], ["claims"])
     a_days_work()
     run(desk, refunded=60).approve(cast.rita.actor)
+    start(desk, refunded=65)  # It reaches the flow only after the report is made.
     built = [report(), report(of("repay"))]
     run(desk, refunded=70).approve(cast.rita.actor)
     linked = {each["link"]: each for each in all_figures(built)}
@@ -310,10 +309,3 @@ def test_whose_duty_follows_the_record(role, risk_class, expected):
     stated = record.Record(BLANK | {"role": role, "risk_class": risk_class})
     paragraphs = ("14(1)", "26(2)", "50(1)", "86(1)")
     assert [duties()[each].ours(stated)[0] for each in paragraphs] == expected
-
-
-def test_a_log_that_cannot_be_sealed_is_reported_as_such(cast):
-    sealer.seal()
-    tamper('DELETE FROM audit_leaf WHERE "index" > 2')
-    page = unescape(cast.client("carla").get("/report").text)
-    assert "This report rests on no seal. The log is not being sealed" in page

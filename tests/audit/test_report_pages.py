@@ -11,10 +11,11 @@ from django.core.management import CommandError, call_command
 from django.test import override_settings
 from playwright.sync_api import expect
 
-from audit import keys, log
+from audit import keys, log, sealer
 from audit.models import Entry, Job
 from audit.reports import pdf, record, tally
 from oversight.site.celery import job_runner
+from tests.audit.stored import tamper
 from tests.audit.test_report import BLANK, TODAY, at, desk, run
 
 AWKWARD = "退款 🧑‍🚀 #panic() *b* <i>x</i> =1+1 $x$ @ref \\u{41} \U000323af"
@@ -29,7 +30,7 @@ def text_of(path, *options):
     return " ".join(poppler("/usr/bin/pdftotext", "-raw", *options, path, "-").split())
 
 
-def test_last_quarters_refunds_take_three_clicks(cast, site, page):
+def test_last_quarters_refunds_take_three_clicks(cast, site, page, monkeypatch):
     first = TODAY.replace(month=TODAY.month - (TODAY.month - 1) % 3, day=1)
     for name, day in (
         ("refund", first - timedelta(1)),
@@ -50,24 +51,28 @@ def test_last_quarters_refunds_take_three_clicks(cast, site, page):
     rejected.click()
     expect(page.locator("tbody tr")).to_contain_text(["pay_refund"])
 
+    monkeypatch.setattr(tally, "LARGE", 1)
+    page.get_by_role("link", name="AI Act report").click()
+    expect(page.get_by_text("Waiting for a worker")).to_be_visible()
+    job_runner.drain()
+    expect(rejected).to_be_visible()
 
-@pytest.mark.parametrize(
-    ("query", "cause"),
-    [
-        ("since=2025-02-01", "Give both dates."),
-        ("since=2025-02-01&until=2025-01-01", "ends before it starts"),
-        ("since=2001-01-01&until=2025-01-01", "at most 15 years"),
-        ("since=9999-12-31&until=9999-12-31", "Check the year."),
-        ("flow=refnd", "There is no flow “refnd”"),
-        ("period=someday", "The period must be one of"),
-    ],
-)
-def test_a_bad_choice_names_its_cause(cast, query, cause):
+
+def test_a_bad_choice_names_its_cause(cast):
+    causes = {
+        "since=2025-02-01": "Give both dates.",
+        "since=2025-02-01&until=2025-01-01": "ends before it starts",
+        "since=2001-01-01&until=2025-01-01": "at most 15 years",
+        "since=9999-12-31&until=9999-12-31": "Check the year.",
+        "flow=refnd": "There is no flow “refnd”",
+        "period=someday": "The period must be one of",
+    }
     client = cast.client("carla")
-    for answer in (client.get(f"/report?{query}"), client.post(f"/report/pdf?{query}")):
-        assert answer.status_code == 422
-        assert cause in answer.text
+    for query, cause in causes.items():
+        for answer in (client.get(f"/report?{query}"), client.post(f"/report/pdf?{query}")):
+            assert (answer.status_code, cause in answer.text) == (422, True), query
     assert not Job.objects.exists()
+    assert client.get("/report/events?figure=team:approve:nobody").status_code == 404
 
 
 def test_a_large_period_is_counted_by_a_job(cast, monkeypatch):
@@ -140,6 +145,8 @@ def test_the_pdf_is_tagged_and_keeps_text_as_text(cast, tmp_path):
     assert re.search(r"1 Runs started.*not legal advice.*Page 1 of \d+", summary)
     assert all(f"14(4)({point}) " in whole for point in "abcde")
     assert keys.last_seal().note.decode().split("\n")[2] in whole.replace(" ", "")
+    poppler("/usr/bin/pdfdetach", "-saveall", "-o", tmp_path, path)
+    assert (tmp_path / "seal.txt").read_bytes() == keys.last_seal().note
     assert "compliant" not in whole.lower()
     assert re.search(r"Tagged: +yes", poppler("/usr/bin/pdfinfo", path))
     assert "https://oversight.example/report/events?" in poppler("/usr/bin/pdfinfo", "-url", path)
@@ -147,6 +154,14 @@ def test_the_pdf_is_tagged_and_keeps_text_as_text(cast, tmp_path):
     assert all(mark in written for mark in (b"pdfuaid:part", b"/Outlines", b"Bar chart. Approved"))
     assert Entry.objects.filter(type="log.exported").count() == 1
     assert "&lt;i&gt;x" in cast.client("carla").get("/report").text
+
+
+def test_a_log_that_cannot_be_sealed_is_reported_as_such(cast, tmp_path):
+    sealer.seal()
+    tamper('DELETE FROM audit_leaf WHERE "index" > 2')
+    call_command("audit", "report", "--out", tmp_path / "r.pdf", stdout=io.StringIO())
+    for shown in (cast.client("carla").get("/report").text, text_of(tmp_path / "r.pdf")):
+        assert "This report rests on no seal. The log is not being sealed" in shown
 
 
 def test_the_button_makes_the_pdf_in_the_background(cast):

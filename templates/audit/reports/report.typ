@@ -29,7 +29,7 @@
 )
 
 // The numbers stay outside the drawing, where they are text and links.
-#let bars(chart) = block(breakable: false, {
+#let bars(chart) = block(above: 1.4em, breakable: false, {
   caption(chart.title)
   let height = 14pt
   let rows(cell) = grid(columns: 100%, rows: height, align: horizon, ..chart.bars.map(cell))
@@ -52,7 +52,7 @@
   )
 })
 
-#let trend(chart) = block(breakable: false, {
+#let trend(chart) = block(above: 1.4em, breakable: false, {
   caption(chart.title)
   let column(each) = stack(
     dir: btt,
@@ -89,7 +89,7 @@
   #small[Dated #each.date#if each.reference != "" [ · #each.reference] · #linked(each.link)[Recorded on #each.recorded]]
 ]
 
-#let duty(each) = {
+#let duty-parts(each) = {
   heading(level: 2)[#each.paragraph #each.title]
   block(sticky: true)[#each.duty \ #small[Owed by the #lower(each.owed_by). #each.ours]]
   let controls = each.controls.map(said).join(parbreak())
@@ -117,12 +117,19 @@
   )
 }
 
+// A duty stays on one page unless that would leave too much of the page before it empty.
+#let duty(each) = context {
+  let parts = duty-parts(each)
+  block(above: 1.5em, breakable: measure(parts, width: 166mm).height > 110mm, parts)
+}
+
 // The summary must stay on one page, so the annex has the full list of flows.
 #let brief(words) = if words.clusters().len() > 150 { words.clusters().slice(0, 150).join() + "…" } else { words }
 
 #title[AI Act report]
 #text(size: 12pt)[#if data.record.system != "" [#data.record.system · ]#data.period] \
-#small[#brief(data.flows) · Counted on #data.made#if data.unfinished [, before the period was over]]
+#text(size: 12pt, brief(data.flows)) \
+#small[Counted on #data.made#if data.unfinished [, before the period was over]]
 
 #block(above: 1.2em, heading[Summary])
 #grid(
@@ -202,7 +209,6 @@
   article.duties.map(duty).join()
 }
 
-#pagebreak()
 = Annex
 == What is counted
 #list(..data.counted)
@@ -224,8 +230,10 @@
 #if "fault" in data.seal { missing(("There is none. " + data.seal.fault,)) } else [
   Only the #data.seal.size entries under this seal were counted. A seal is a signed head of the log's
   Merkle tree. An export of the whole log can be verified offline against it, with the key below.
+  The seal is attached to this file as seal.txt.
   Get that key by a route of your own: this document is not itself signed.
 
+  #pdf.attach("/seal.txt", bytes(data.seal.note), mime-type: "text/plain", description: "The seal")
   #set text(font: "DejaVu Sans Mono", size: 7.5pt)
   #block(breakable: false, width: 100%, fill: rgb("#f4f5f8"), inset: 8pt, data.seal.note.trim())
   #block(breakable: false, width: 100%, fill: rgb("#f4f5f8"), inset: 8pt, data.seal.key)

@@ -1,0 +1,79 @@
+"""The parts of the report workload: `python -m bench.report PART SIZE`."""
+
+import io
+import json
+import sys
+from datetime import UTC, datetime, timedelta
+
+import django
+
+from bench.evidence import cost
+
+# One run of `support`: each event's type, innermost flow and further fields. "*" is its route.
+RUN = (
+    ("run.started", "support", {}),
+    ("model.intent", "support", {"step": "1", "versions": {"model": "a:model"}}),
+    ("flow.entered", "support", {"step": "2", "nested": "*"}),
+    ("tool.intent", "*", {"step": "2.1", "effect": "read", "verdict": "allow"}),
+    ("flow.entered", "*", {"step": "2.2", "nested": "payout"}),
+    ("checkpoint.opened", "payout", {"step": "2.2.1", "checkpoint": "c", "kind": "action"}),
+    ("checkpoint.decided", "payout", {"step": "2.2.1", "checkpoint": "c", "verdict": "approve"}),
+    ("tool.intent", "payout", {"step": "2.2.1", "checkpoint": "c", "effect": "irreversible"}),
+    ("tool.result", "payout", {"step": "2.2.1"}),
+    ("run.completed", "support", {}),
+)
+ROUTES = ("refund", *(f"other_{n}" for n in range(9)))
+DAYS = 90
+RUNS_IN_A_COMMIT = 100
+
+
+def fill(events: int) -> dict[str, float]:
+    from django.db import transaction
+
+    from audit import commands, database, log, sealer
+    from audit.events import Head, event, timestamp
+
+    commands.prepare_database()
+    runs, now = range(events // len(RUN)), datetime.now(UTC)
+    for start in runs[::RUNS_IN_A_COMMIT]:
+        with transaction.atomic():
+            for number in runs[start : start + RUNS_IN_A_COMMIT]:
+                route, head, made = ROUTES[number % len(ROUTES)], Head(f"run/{number:032x}"), []
+                time = timestamp(now - timedelta(DAYS * (1 - number / len(runs))))
+                for type, flow, fields in RUN:
+                    named = {"flow": flow, **fields}
+                    named = {key: route if word == "*" else word for key, word in named.items()}
+                    made.append(event(type, {}, root="support", **named))
+                    made[-1].entry["time"] = time
+                log.append(head, log.chain(head, made))
+    sealer.seal()
+    database.rows("ANALYZE")
+    return {}
+
+
+def report(_: int) -> dict[str, float]:
+    """A worker counts. A page pays only for the size check, for building, and for a list."""
+    from audit.pages.paging import page_of
+    from audit.reports import document, pdf, tally
+    from audit.reports.figures import FIGURES
+    from audit.reports.scope import Scope
+
+    today, counted = datetime.now(UTC).date(), {}
+    whole = Scope(today - timedelta(DAYS), today)
+    refunds = Scope(whole.since, today, ("refund",))
+    figures = cost("size check", lambda: tally.is_large(whole))
+    figures |= cost("count all flows", lambda: tally.count(whole))
+    figures |= cost("count one nested flow", lambda: counted.update(tally.count(refunds)))
+    built = document.build(counted) | {"site": ""}  # The first also imports the site's routes.
+    figures |= cost("build", lambda: document.build(counted))
+    figures |= cost("PDF", lambda: pdf.render("audit/reports/report.typ", built, io.BytesIO()))
+    entries = Scope.read(counted["scope"]).entries()
+    for key in ("approved", "edited", "events"):  # Nothing is edited, so that list reads the most.
+        rows = FIGURES[key].among(entries)
+        figures |= cost(f"list {key}", lambda rows=rows: page_of(rows, ("-time", "-id"), {}))
+    return figures
+
+
+if __name__ == "__main__":
+    django.setup()
+    print(json.dumps({"fill": fill, "report": report}[sys.argv[1]](int(sys.argv[2]))))
