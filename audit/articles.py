@@ -68,3 +68,7 @@ def types_for(part: str) -> list[str]:
 def paragraphs_of(type: str) -> tuple[str, ...]:
     """None for a type that a later version wrote."""
     return TYPES[type].paragraphs if type in TYPES else ()
+
+
+def articles_of(type: str) -> list[int]:
+    return sorted({int(paragraph.partition("(")[0]) for paragraph in paragraphs_of(type)})

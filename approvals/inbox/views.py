@@ -12,6 +12,7 @@ from approvals.summaries import of_checkpoints
 from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import Refused
 from audit.pages.paging import page_of
+from audit.reading import note_read
 from audit.templatetags.ui import short
 
 
@@ -31,6 +32,7 @@ def inbox(request: HttpRequest, actor: Actor) -> HttpResponse:
 @never_cache
 def review(request: HttpRequest, actor: Actor, checkpoint_id: str) -> HttpResponse:
     shown = Review(actor, checkpoint_id)
+    note_read(actor, "checkpoint", stream=shown.run.stream, checkpoint=checkpoint_id)
     if request.method != "POST":
         if "HX-Request" in request.headers:
             return render(request, "approvals/review/evidence.html", {"review": shown})

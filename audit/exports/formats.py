@@ -61,6 +61,10 @@ FORMATS = {
 OF_THE_LOG = tuple(FORMATS)  # These take a `LogFilter`'s parameters.
 
 
+def labels() -> dict[str, str]:
+    return {name: FORMATS[name].label for name in OF_THE_LOG}
+
+
 def format_named(name: str) -> Format:
     if name not in FORMATS:
         raise Invalid(f"There is no format “{name[:40]}”. Use {', '.join(OF_THE_LOG)}.")

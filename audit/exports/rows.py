@@ -9,6 +9,7 @@ from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Substr
 
 from audit.articles import paragraphs_of
+from audit.export import BATCH, SHORT_BODY
 from audit.jobs import Progress
 from audit.models import Body
 from audit.pages.conditions import outcome_of
@@ -17,9 +18,6 @@ from audit.pages.missing import Erasures
 from audit.pages.names import names_of
 from audit.types import TYPES
 
-BATCH = 500
-# Longer bodies are read one at a time, so that a batch stays small whatever the log holds.
-SHORT_BODY = 8192
 COLUMNS = ("time", "type", "actor", "root", "flow", "tool", "verdict", "stream", "seq", "line")
 
 

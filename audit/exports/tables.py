@@ -32,6 +32,10 @@ HEADINGS = {
     "Part": 8,
     "Content": 100,
 }
+FROM_OUTSIDE = [
+    list(HEADINGS).index(name)
+    for name in ("Who", "Flow", "Tool", "Outermost flow", "Stream", "Content")
+]
 # Excel's cell holds 32,767 UTF-16 units, and an emoji takes two.
 PART = 16_000
 SHEET_ROWS = 1_048_576
@@ -65,17 +69,14 @@ def write_csv(out: IO[bytes], selection: Selection) -> None:
     writer.writerow(HEADINGS)
     for row in selection:
         content = FORMULA_AFTER_SEMICOLON.sub(r"\\u003b", row.body or "")
-        for time, what, who, flow, tool, outcome, articles, root, *rest, part in _cells(
-            row, content
-        ):
-            when = time and f"{time:%Y-%m-%d %H:%M:%S}"
-            names = map(_as_text, (who, flow, tool))
-            writer.writerow(
-                [when, what, *names, outcome, articles, _as_text(root), *rest, _as_text(part)]
-            )
+        for cells in _cells(row, content):
+            cells[0] = cells[0] and f"{cells[0]:%Y-%m-%d %H:%M:%S}"
+            for column in FROM_OUTSIDE:
+                cells[column] = _as_text(str(cells[column]))
+            writer.writerow(cells)
 
 
-def _as_text(cell: Any) -> str:
+def _as_text(cell: str) -> str:
     """An apostrophe keeps a spreadsheet from taking the cell for a formula, number or date."""
     return cell if not cell or cell[0].isalpha() or cell[0] == "{" else f"'{cell}"
 
@@ -113,10 +114,7 @@ def _fill_sheet(book: Any, name: str, rows: Iterator[Cells]) -> None:
 def _write_cell(sheet: Any, row: int, column: int, cell: datetime | int | str) -> None:
     if not isinstance(cell, str):
         sheet.write(row, column, cell)
-    elif cell.startswith("<r>") and cell.endswith("</r>"):
-        # XlsxWriter would take this for its own rich text, and write it as XML.
-        sheet.write_rich_string(row, column, cell[0], cell[1], cell[2:])
-    elif cell:
+    elif cell:  # `write` would make formulas and links.
         sheet.write_string(row, column, cell)
 
 

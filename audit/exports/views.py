@@ -8,7 +8,7 @@ from audit import jobs
 from audit.access import Actor, role_required
 from audit.errors import Invalid
 from audit.exports.background import start
-from audit.exports.formats import FORMATS, OF_THE_LOG
+from audit.exports.formats import OF_THE_LOG, labels
 from audit.exports.kept import Export, get_export, jobs_for
 from audit.pages.filters import INCOMPLETE
 from audit.pages.names import names_of
@@ -29,7 +29,7 @@ def exports(request: HttpRequest, actor: Actor) -> HttpResponse:
         "page": page,
         "exports": [Export(job) for job in page.items],
         "names": names_of(job.owner for job in page.items),
-        "formats": {name: FORMATS[name].label for name in OF_THE_LOG},
+        "formats": labels(),
         "days": jobs.KEPT.days,
     }
     return render(request, "audit/exports/list.html", context)

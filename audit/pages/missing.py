@@ -1,35 +1,31 @@
-"""Why a body is not there. As for the verifier, only an erasure event that names it excuses it."""
+"""Why a body is not there. Only an erasure event that names it excuses it."""
 
-from functools import cached_property, lru_cache
+from functools import lru_cache
 
-from audit import log
 from audit.models import Entry
 from audit.proof.verify import ERASURE
 
-Place = tuple[str, int]
+STREAMS_KEPT = 256  # So many may take turns, as concurrent runs do, before one is read again.
 
 
 class Erasures:
-    """Reads the erasure events when first asked, and keeps only which streams each one names."""
+    """For a pass over many events."""
 
     def __init__(self) -> None:
-        self._named = lru_cache(maxsize=64)(_named_by)
+        self._erased_in = lru_cache(STREAMS_KEPT)(erased_in)
 
-    def of(self, stream: str, seq: int) -> Place | None:
-        """Where the erasure event is that names this body."""
-        places = self._by_stream.get(stream, ())
-        return next((place for place in places if seq in self._named(place)[stream]), None)
-
-    @cached_property
-    def _by_stream(self) -> dict[str, list[Place]]:
-        found: dict[str, list[Place]] = {}
-        for erasure in Entry.objects.filter(type=ERASURE).with_bodies().iterator(20):
-            for stream in erasure.event().body.get("erased", ()):
-                found.setdefault(stream, []).append((erasure.stream, erasure.seq))
-        return found
+    def of(self, stream: str, seq: int) -> tuple[str, int] | None:
+        """Where the erasure is that names this body."""
+        erasure = self._erased_in(stream).get(seq)
+        return (stream, erasure) if erasure else None
 
 
-def _named_by(place: Place) -> dict[str, list[int]]:
-    stream, seq = place
-    named: dict[str, list[int]] = log.read(stream, seq, seq)[0].body["erased"]
-    return named
+def erased_in(stream: str) -> dict[int, int]:
+    """For each erased body of a stream, the number of the erasure, which is in the same stream."""
+    # Ordered, so that the stream's index is used and not that of every erasure.
+    erasures = Entry.objects.filter(stream=stream, type=ERASURE).order_by("seq").with_bodies()
+    return {
+        seq: erasure.seq
+        for erasure in erasures
+        for seq in erasure.event().body.get("erased", {}).get(stream, ())
+    }

@@ -73,9 +73,15 @@ def _parse(field: Any, text: str) -> Any:
 
 
 def _past(order: Sequence[str], values: Sequence[Any]) -> Q:
-    name, beyond = order[0].lstrip("-"), "lt" if order[0].startswith("-") else "gt"
-    strictly = Q((f"{name}__{beyond}", values[0]))
+    name, falling, value = order[0].lstrip("-"), order[0].startswith("-"), values[0]
+    below, above = Q((f"{name}__lt", value)), Q((f"{name}__gt", value))
+    at_most, at_least = Q((f"{name}__lte", value)), Q((f"{name}__gte", value))
+    # SQLite compares times as text, and a whole second may be stored with or without its zeros.
+    if isinstance(value, datetime) and not value.microsecond:
+        after = value.replace(microsecond=1)
+        at_most, above = Q((f"{name}__lt", after)), Q((f"{name}__gte", after))
+    strictly, bound = (below, at_most) if falling else (above, at_least)
     if len(order) == 1:
         return strictly
     # The first half bounds the index range, which the OR alone would not.
-    return Q((f"{name}__{beyond}e", values[0])) & (strictly | _past(order[1:], values[1:]))
+    return bound & (strictly | _past(order[1:], values[1:]))

@@ -12,6 +12,7 @@ from django.utils import dateformat, timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
 
+from audit.events import Event
 from audit.pages import text
 from audit.types import TYPES
 from audit.values import Json
@@ -148,6 +149,16 @@ def name_in(pseudonym: str, names: Mapping[str, str]) -> str:
 @register.filter
 def event_words(type: str) -> str:
     return TYPES[type].words if type in TYPES else type
+
+
+@register.filter
+def fate(event: Event) -> str:
+    """Of a body that is not there. It fits after "has been"."""
+    # This module is imported before models can be.
+    from audit.pages.missing import erased_in
+
+    named = event.entry["seq"] in erased_in(event.entry["stream"])
+    return "erased" if named else "removed without an erasure"
 
 
 @register.inclusion_tag("components/difference.html")

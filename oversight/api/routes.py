@@ -12,6 +12,7 @@ from approvals.checkpoints import decisions
 from audit.access import Role
 from audit.errors import Invalid, explain
 from audit.pages.paging import Row, page_of
+from audit.reading import note_read
 from oversight.api import schemas
 from oversight.api.access import Call, Token
 from oversight.api.bodies import StrictParser
@@ -69,26 +70,28 @@ def start_run(
         on_behalf_of=body.on_behalf_of,
         idempotency_key=key,
     )
-    return Status(201, _run(request, run_id))
+    return Status(201, schemas.of_runs([visibility.get_run(request.auth, run_id)])[0])
 
 
 @_route("GET", "/runs", ANY_ROLE, Runs)
 def list_runs(request: Call, query: Query[schemas.RunQuery]) -> Runs:
     """Newest first."""
     rows, following = _page(request, visibility.runs_for(request.auth), "-id", query)
+    if rows:  # So the filters name things in the log, and are not just any text.
+        note_read(request.auth, "list of runs", **query.model_dump(mode="json"))
     return Runs(items=schemas.of_runs(rows), next=following)
 
 
 @_route("GET", "/runs/{id}", ANY_ROLE, Run)
 def get_run(request: Call, id: str) -> Run:
-    return _run(request, id)
+    return _read_run(request, id)
 
 
 @_route("POST", "/runs/{id}/stop", OPERATING, Run)
 def stop_run(request: Call, id: str, body: schemas.Stop = NO_REASON) -> Run:
     """Final. It withdraws pending checkpoints; a call that is in flight finishes."""
     runs.stop(request.auth, id, body.reason or "")
-    return _run(request, id)
+    return _read_run(request, id)
 
 
 @_route("GET", "/checkpoints", ANY_ROLE, Checkpoints)
@@ -96,12 +99,16 @@ def list_checkpoints(request: Call, query: Query[schemas.CheckpointQuery]) -> Ch
     """Oldest first."""
     visible = visibility.checkpoints_for(request.auth).select_related("run")
     rows, following = _page(request, visible, "id", query)
+    if rows:
+        note_read(request.auth, "list of checkpoints", **query.model_dump(mode="json"))
     return Checkpoints(items=schemas.of_checkpoints(rows), next=following)
 
 
 @_route("GET", "/checkpoints/{id}", ANY_ROLE, Checkpoint)
 def get_checkpoint(request: Call, id: str) -> Checkpoint:
-    return schemas.of_checkpoints([visibility.get_checkpoint(request.auth, id)])[0]
+    checkpoint = visibility.get_checkpoint(request.auth, id)
+    note_read(request.auth, "checkpoint", stream=checkpoint.run.stream, checkpoint=id)
+    return schemas.of_checkpoints([checkpoint])[0]
 
 
 @_route("POST", "/checkpoints/{id}/decision", REVIEWING, Checkpoint)
@@ -116,8 +123,10 @@ def decide(request: Call, id: str, body: schemas.Decision) -> Checkpoint:
     return schemas.of_checkpoints([checkpoint])[0]
 
 
-def _run(request: Call, run_id: str) -> Run:
-    return schemas.of_runs([visibility.get_run(request.auth, run_id)])[0]
+def _read_run(request: Call, run_id: str) -> Run:
+    run = visibility.get_run(request.auth, run_id)
+    note_read(request.auth, "run", stream=run.stream)
+    return schemas.of_runs([run])[0]
 
 
 def _page(

@@ -18,6 +18,7 @@ from audit.errors import NotFound, Stale
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
 from audit.pages.text import as_json
+from audit.reading import note_read
 from oversight.runs.costs import costs_of
 from oversight.runs.forms import RunFilter, StopForm
 from oversight.undo.links import links_of
@@ -33,6 +34,7 @@ def runs(request: HttpRequest, actor: Actor) -> HttpResponse:
     context: dict[str, Any] = {"form": form}
     if form.is_valid():
         page = page_of(form.narrow(runs_for(actor)), ["-id"], request.GET)
+        note_read(actor, "list of runs")
         costs = costs_of(page.items)
         rows = [(summary, costs[summary.run.id]) for summary in of_runs(page.items)]
         context |= {"page": page, "rows": rows}
@@ -51,6 +53,7 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
     )
     if request.headers.get("X-Shown") == state:
         return HttpResponse(status=204)
+    note_read(actor, "run", stream=row.stream)
     pending = checkpoints_for(actor).filter(run=row, closed=None).select_related("run")
     context = {
         "run": row,
@@ -76,6 +79,7 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def stop(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
     row = get_run(actor, run_id)
+    note_read(actor, "run", stream=row.stream)
     form = StopForm(request.POST if request.method == "POST" else None)
     status = 422 if form.errors else 200
     if form.is_valid():
@@ -111,6 +115,7 @@ def event(request: HttpRequest, actor: Actor, run_id: str, seq: int) -> HttpResp
     last_seq = log.head_of(row.stream).seq
     if not 1 <= seq <= last_seq:
         raise NotFound(f"This run has events 1 to {last_seq}.")
+    note_read(actor, "event", stream=row.stream, seq=seq)
     shown = log.read(row.stream, seq, seq)[0]
     context = {"run": row, "event": shown, "last_seq": last_seq}
     context |= {"entry": as_json(shown.entry), "body": as_json(shown.body)}

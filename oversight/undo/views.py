@@ -10,6 +10,7 @@ from approvals.visibility import get_run
 from approvals.words import LIVE
 from audit.access import Actor, role_required
 from audit.errors import Invalid, Stale
+from audit.reading import note_read
 from oversight.undo.links import links_of
 from oversight.undo.requests import UNDOERS, request_undo
 from oversight.undo.survey import survey
@@ -41,6 +42,7 @@ def undo(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
             messages.success(request, "The undo has started. Each of its calls passes the gate.")
             return redirect("run", undo_id)
     run = get_run(actor, run_id)
+    note_read(actor, "run", stream=run.stream)
     found = survey(run)
     context = {
         "run": run,

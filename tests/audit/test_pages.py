@@ -6,9 +6,8 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from django.db import connection
 from django.template import engines
-from django.test import Client, override_settings
+from django.test import Client
 from django.test.utils import CaptureQueriesContext
-from django.urls import include, path
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -16,16 +15,11 @@ from audit import log, sealer
 from audit.errors import Invalid
 from audit.events import event, timestamp
 from audit.models import Body, Entry, Leaf
-from audit.pages import text, views
+from audit.pages import text
 from audit.pages.filters import LogFilter, suggestions
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
 
-urlpatterns = [
-    path("somewhere/<run_id>", views.events, name="run"),
-    path("", include("approvals.accounts.urls")),
-    path("", include("audit.pages.urls")),
-]
 JSON = st.recursive(
     st.none() | st.booleans() | st.integers() | st.text(),
     lambda inner: st.lists(inner, max_size=4) | st.dictionaries(st.text(), inner, max_size=4),
@@ -135,20 +129,20 @@ def test_paging_visits_each_row_once_in_both_directions(db, order, size):
     log.record("run/a", *(at(f"2020-01-0{1 + n % 3}") for n in range(12)))
     rows = Entry.objects.all()
     pages = [page_of(rows, order, {}, size)]
-    while pages[-1].next:
+    while pages[-1].next and len(pages) < 20:
         pages.append(page_of(rows, order, {"after": pages[-1].next}, size))
     assert [row for page in pages for row in page.items] == list(rows.order_by(*order))
     back = [pages[-1]]
-    while back[-1].previous:
+    while back[-1].previous and len(back) < 20:
         back.append(page_of(rows, order, {"before": back[-1].previous}, size))
     assert back == pages[::-1]
 
 
 def test_the_next_page_keeps_its_filters_and_its_place(cast):
-    log.record("run/a", *(at("2020-01-01", flow=flow) for flow in ["x", "y"] * 52))
+    log.record("run/a", *(at("2020-01-01", tool=tool) for tool in ["x", "y"] * 52))
     client = cast.client("carla")
-    link = re.search(r'rel="next" href="([^"]+)"', client.get("/log?flow=x").text)[1]
-    log.record("run/a", at("2021-01-01", flow="x"))
+    link = re.search(r'rel="next" href="([^"]+)"', client.get("/log?tool=x").text)[1]
+    log.record("run/a", at("2021-01-01", tool="x"))
     assert listed(client.get(f"/log{html.unescape(link)}")) == ["run/a/3", "run/a/1"]
 
 
@@ -171,7 +165,8 @@ def test_each_filter_reads_its_index_in_order(history):
     for query, index in [
         ({"since": "2020-01-01"}, "entry_time"),
         ({"type": "run.started"}, "entry_type"),
-        ({"flow": "refund"}, "entry_flow"),
+        ({"outcome": "failed"}, "entry_type"),
+        ({"outcome": "approve"}, "entry_verdict"),
         ({"tool": "pay"}, "entry_tool"),
         ({"verdict": "allow"}, "entry_verdict"),
         ({"actor": "rita"}, "entry_actor"),
@@ -200,10 +195,9 @@ def test_the_page_counts_nothing_and_more_rows_need_no_more_queries(cast, histor
 
 
 def test_an_event_shows_its_body_its_run_and_its_leaf(history):
-    with override_settings(ROOT_URLCONF=__name__):
-        before = history.get("/log/run/a/1").text
+    before = history.get("/log/run/a/1").text
     assert "Order id<b>1</b>" in words(before)
-    assert 'href="/somewhere/a"' in before
+    assert 'href="/runs/a"' in before
     assert "Not sealed yet" in before
     assert log.read("run/a")[1].entry["prev"] in before
     sealer.seal()
@@ -211,10 +205,15 @@ def test_an_event_shows_its_body_its_run_and_its_leaf(history):
     assert f"Leaf index{leaf.index}\n" in words(history.get("/log/run/a/1").text)
 
 
-def test_an_erased_body_is_called_erased(history):
-    assert "Erased" not in history.get("/log/run/a/1").text
-    Body.objects.filter(stream="run/a", seq=1).delete()
-    assert "Erased" in history.get("/log/run/a/1").text
+def test_a_body_is_called_erased_only_if_an_erasure_names_it(history):
+    assert not re.search("Erased|Missing", history.get("/log/run/a/1").text)
+    Body.objects.filter(stream="run/a", seq__in=[1, 2]).delete()
+    log.record("run/a", event("content.erased", {"erased": {"run/a": [1]}}))
+    named, quiet = (history.get(f"/log/run/a/{seq}").text for seq in (1, 2))
+    assert "Erased" in named and 'href="/log/run/a/4"' in named
+    assert "Erased" not in quiet and "no erasure names it" in quiet
+    fates = [rendered("{{ event|fate }}", event=each) for each in log.read("run/a", last=2)]
+    assert fates == ["erased", "removed without an erasure"]
 
 
 def test_awkward_text_stays_text_in_a_browser(cast, site, page):
