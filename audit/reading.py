@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 
 import orjson
 from django.db import transaction
+from django.db.models import Q
 
 from audit import log
 from audit.access import Actor, Role
@@ -36,4 +37,4 @@ def _noted(reading: Event) -> bool:
     recent = Entry.objects.filter(
         type=reading.type, actor=reading.entry["actor"], time__gte=datetime.now(UTC) - QUIET
     ).exclude(actor=SYSTEM)
-    return recent.with_bodies().filter(body=orjson.dumps(reading.body).decode()).exists()
+    return recent.with_bodies().filter(Q(body=orjson.dumps(reading.body).decode())).exists()

@@ -61,7 +61,7 @@ def _flows(names: Sequence[str]) -> Q:
         # The cast keeps SQLite from searching the flow's index anew for each entry.
         same_run = Entry.objects.filter(stream=OuterRef("stream"))
         nested = Exists(same_run.alias(name=Cast("flow", TextField())).filter(name__in=names))
-        streams = Q(root__in=names) | Q(flow__in=names) | Q(stream=CONTROL) | nested
+        streams = Q(root__in=names) | Q(flow__in=names) | Q(stream=CONTROL) | Q(nested)
     else:
         streams = Q(stream__in={CONTROL, *own.values_list("stream", flat=True)})
     return streams & (Q(stream__startswith="run/") | Q(flow__in=[*names, ""]))

@@ -122,7 +122,7 @@ def test_a_subjects_name_is_posted_and_goes_no_further(runs, cast):
 def test_an_event_says_what_it_is_evidence_for(runs, cast):
     client = cast.client("carla")
     page = client.get("/log/run/a/3").text
-    assert "Article 14(4)(d)Overseers can decline" in words(page)
+    assert "Art. 14(4)(d)Overseers can decline" in words(page)
     assert listed(client.get("/log?article=14%284%29%28d%29")) == ["run/a/3"]
     assert len(listed(client.get("/log?flow=payout&flow=invoice"))) == 8 < Entry.objects.count()
 
