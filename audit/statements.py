@@ -66,9 +66,9 @@ class Change(NamedTuple):
 def _on_sqlite(column: str) -> str:
     name, type = column.split()
     value = f"json_extract(value, '$.{name}')"
-    # Django keeps times in SQLite as naive UTC text.
+    # Django keeps times in SQLite as naive UTC text, without a fraction that is zero.
     return (
-        f"rtrim(replace({value}, 'T', ' '), 'Z') AS {name}"
+        f"replace(rtrim(replace({value}, 'T', ' '), 'Z'), '.000000', '') AS {name}"
         if type == "timestamptz"
         else f"{value} AS {name}"
     )

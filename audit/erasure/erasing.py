@@ -11,7 +11,7 @@ from audit.erasure.deferrals import LIVE, Deferral, deferrals, within_period
 from audit.erasure.survey import erasable, what_goes
 from audit.events import SYSTEM, Head, event
 from audit.models import Body, Entry, Hold, Outstanding, Subject
-from audit.proof.verify import ERASURE
+from audit.proof.entries import ERASURE
 from audit.signals import erasing_streams
 
 STREAMS = 25  # In one round. Exports and SQLite's other writers have the pause after it.

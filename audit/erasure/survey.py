@@ -8,7 +8,7 @@ from django.db.models import Exists, OuterRef
 
 from audit.events import Event
 from audit.models import Body, Entry, EntryQuerySet, Subject
-from audit.proof.verify import ERASURE
+from audit.proof.entries import ERASURE
 from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
 
 # Named one by one, so that a new field cannot bring a reviewer's name into an access request.

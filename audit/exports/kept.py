@@ -15,7 +15,7 @@ from audit.export import STREAM
 from audit.exports import files
 from audit.exports.formats import FORMATS, OF_THE_LOG, Format
 from audit.models import Entry, Job
-from audit.proof.verify import ERASURE
+from audit.proof.entries import ERASURE
 
 
 @dataclass

@@ -3,7 +3,7 @@
 from functools import lru_cache
 
 from audit.models import Entry
-from audit.proof.verify import ERASURE
+from audit.proof.entries import ERASURE
 
 STREAMS_KEPT = 256  # So many may take turns, as concurrent runs do, before one is read again.
 

@@ -76,10 +76,6 @@ def _past(order: Sequence[str], values: Sequence[Any]) -> Q:
     name, falling, value = order[0].lstrip("-"), order[0].startswith("-"), values[0]
     below, above = Q((f"{name}__lt", value)), Q((f"{name}__gt", value))
     at_most, at_least = Q((f"{name}__lte", value)), Q((f"{name}__gte", value))
-    # SQLite compares times as text, and a whole second may be stored with or without its zeros.
-    if isinstance(value, datetime) and not value.microsecond:
-        after = value.replace(microsecond=1)
-        at_most, above = Q((f"{name}__lt", after)), Q((f"{name}__gte", after))
     strictly, bound = (below, at_most) if falling else (above, at_least)
     if len(order) == 1:
         return strictly

@@ -15,8 +15,7 @@ import orjson
 from audit.errors import Invalid
 from audit.proof import entries as rules
 from audit.proof.archive import BODIES, ENTRIES, HANDOVERS, PROOFS, SEAL, Archive, BadExport
-from audit.proof.entries import ERASURE as ERASURE
-from audit.proof.entries import Fault, Fields, parse_entry
+from audit.proof.entries import ERASURE, Fault, Fields, parse_entry
 from audit.proof.handovers import Succession, succession
 from audit.proof.inclusion import EXPORTED, Selection, fill_gap
 from audit.proof.merkle import HASH_BYTES, Frontier, leaf_hash

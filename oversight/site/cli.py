@@ -35,5 +35,6 @@ def main() -> None:
 
 def _load_no_flows() -> None:
     """A bad deploy is when a halt is needed most, so none of its code or settings is loaded."""
-    for name in ("OVERSIGHT_FLOWS", "OVERSIGHT_MODEL"):
-        os.environ.pop(name, None)
+    for name in [*os.environ]:
+        if name.startswith(("OVERSIGHT_FLOWS", "OVERSIGHT_MODEL", "OVERSIGHT_SEAL_")):
+            del os.environ[name]

@@ -1,11 +1,12 @@
 """What the frame around every page shows."""
 
+from collections.abc import Iterator
 from functools import cache, partial
 from typing import Any, NamedTuple
 
 from django.conf import settings
 from django.http import HttpRequest
-from django.urls import NoReverseMatch, is_valid_path, reverse
+from django.urls import reverse
 
 from approvals import catalog
 from approvals.editor.showing import notices
@@ -19,42 +20,46 @@ from oversight.steering.measures import banners
 
 class Section(NamedTuple):
     label: str
-    target: str  # A URL name, or a path.
+    name: str  # Of its URL.
     icon: str
     roles: tuple[Role, ...]
 
-    @property
-    def url(self) -> str | None:
-        """None if this site does not route it, as with the shop when it is off."""
-        if self.target.startswith("/"):
-            return self.target if is_valid_path(self.target) else None
-        try:
-            return reverse(self.target)
-        except NoReverseMatch:
-            return None
+
+SECTIONS = {
+    "": [
+        Section("Inbox", "inbox", "inbox", (Role.REVIEWER,)),
+        Section("Runs", "runs", "runs", PEOPLE),
+        Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
+        Section("API docs", "api:docs", "code", PEOPLE),
+    ],
+    "Steering": [
+        Section("Policy", "policy", "shield", SEE_ALL),
+        Section("Flows", "flows", "flows", SEE_ALL),
+        Section("Controls", "controls", "warning", SEE_ALL),
+        Section("Deploys", "deploys", "deploys", (Role.ADMIN,)),
+    ],
+    "Evidence": [
+        Section("Report", "report", "report", SEE_ALL),
+        Section("Log", "log", "log", SEE_ALL),
+        Section("Exports", "exports", "exports", SEE_ALL),
+        Section("Incidents", "incidents", "incident", SEE_ALL),
+        Section("Data subjects", "subjects", "person", SEE_ALL),
+        Section("Proof", "proof", "seal", SEE_ALL),
+    ],
+}
 
 
-SECTIONS = [
-    Section("Inbox", "inbox", "inbox", (Role.REVIEWER,)),
-    Section("Runs", "runs", "runs", PEOPLE),
-    Section("Policy", "policy", "shield", (Role.COMPLIANCE, Role.ADMIN)),
-    Section("Flows", "flows", "flows", SEE_ALL),
-    Section("Controls", "controls", "warning", SEE_ALL),
-    Section("Deploys", "deploys", "deploys", (Role.ADMIN,)),
-    Section("Report", "report", "report", SEE_ALL),
-    Section("Log", "log", "log", (Role.COMPLIANCE, Role.ADMIN)),
-    Section("Exports", "exports", "exports", SEE_ALL),
-    Section("Data subjects", "subjects", "person", SEE_ALL),
-    Section("Incidents", "incidents", "incident", (Role.COMPLIANCE, Role.ADMIN)),
-    Section("Proof", "proof", "seal", SEE_ALL),
-    Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
-    Section("API docs", "/api/v1/docs", "code", PEOPLE),
-]
-
-
-def sections_for(actor: Actor) -> dict[str, Section]:
-    """By URL, in the order of the sidebar."""
-    return {url: each for each in SECTIONS if actor.has(*each.roles) and (url := each.url)}
+def navigation(actor: Actor, path: str) -> Iterator[dict[str, Any]]:
+    for group, sections in SECTIONS.items():
+        for section in sections:
+            if actor.has(*section.roles):
+                url = reverse(section.name)
+                yield {
+                    "group": group,
+                    "url": url,
+                    "current": path.startswith(url),
+                    **section._asdict(),
+                }
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:
@@ -70,8 +75,5 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["flow_names"] = sorted(catalog.flows)
         context["banners"] = banners  # The template calls it, so a fragment pays for no query.
-        context["navigation"] = [
-            {"url": url, "current": request.path.startswith(url), **section._asdict()}
-            for url, section in sections_for(actor).items()
-        ]
+        context["navigation"] = navigation(actor, request.path)
     return context

@@ -9,7 +9,6 @@ from django.views.decorators.http import require_safe
 
 from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import Forbidden, NotFound, Refused
-from oversight.site.context import sections_for
 
 HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "report", Role.ADMIN: "runs"}
 HEADINGS = {
@@ -22,9 +21,7 @@ HEADINGS = {
 
 @role_required(*PEOPLE)
 def home(request: HttpRequest, actor: Actor) -> HttpResponse:
-    urls = {section.target: url for url, section in sections_for(actor).items()}
-    own = [urls[name] for role, name in HOMES.items() if actor.has(role) and name in urls]
-    return redirect([*own, *urls.values(), "password"][0])
+    return redirect(next(name for role, name in HOMES.items() if actor.has(role)))
 
 
 @login_not_required

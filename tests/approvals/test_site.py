@@ -7,40 +7,34 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.template import engines
 from django.test import Client, RequestFactory, override_settings
-from django.urls import include, path
 from django.views.defaults import server_error
 
 from approvals.accounts.users import change_user
 from approvals.models import Run
 from audit.access import operator
 from audit.pages.paging import page_of
-from oversight.site import views
 from tests.support.backend import ROOT
 
-# A site with every section, whichever of them the real one has.
-urlpatterns = [
-    *(path(name, views.health, name=name) for name in ("inbox", "runs", "shop")),
-    path("api/v1/docs", views.health),
-    path("", views.home),
-    path("", include("approvals.accounts.urls")),
-    path("", include("audit.pages.urls")),
-]
+EVERYONE = ["Runs", "Shop", "API docs"]
+STEERING = ["Policy", "Flows", "Controls"]
+EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 
 
 @pytest.mark.parametrize(
     ("name", "home", "sections"),
     [
-        ("rita", "/inbox", ["Inbox", "Runs", "Shop", "API docs"]),
-        ("carla", "/log", ["Runs", "Log", "Shop", "API docs"]),
-        ("adam", "/runs", ["Runs", "Log", "Shop", "API docs"]),
+        ("rita", "/inbox", ["Inbox", *EVERYONE]),
+        ("carla", "/report", [*EVERYONE, *STEERING, *EVIDENCE]),
+        ("adam", "/runs", [*EVERYONE, *STEERING, "Deploys", *EVIDENCE]),
     ],
 )
 def test_each_role_gets_its_own_work(cast, name, home, sections):
-    with override_settings(ROOT_URLCONF=__name__):
-        client = cast.client(name)
-        assert client.get("/").url == home
-        sidebar = re.search(r"<nav.*?</nav>", client.get("/password").text, re.DOTALL)[0]
+    client = cast.client(name)
+    assert client.get("/").url == home
+    sidebar = re.search(r"<nav.*?</nav>", client.get("/password").text, re.DOTALL)[0]
     assert re.findall(r"</svg>([^<]+)</a>", sidebar) == sections
+    for address in re.findall(r'href="(/[^"#]*)"', sidebar):
+        assert client.get(address).status_code == 200, address
 
 
 @pytest.mark.parametrize(
