@@ -30,12 +30,14 @@ def pytest_configure(config):
 
 
 def pytest_collection_modifyitems(config, items):
-    """A test that touches no database needs only one of the two passes."""
+    """A test needs the second pass only if its outcome can depend on the database or the broker."""
 
     def belongs(item):
-        if config.backend.name == "servers":
-            return "db" in item.fixturenames
-        return not item.get_closest_marker("servers")
+        uses = set(item.fixturenames)
+        if config.backend.name == "embedded":
+            return not item.get_closest_marker("servers")
+        # The queries behind each page are tested without a browser too.
+        return "db" in uses and ("page" not in uses or "processes" in uses)
 
     items[:] = filter(belongs, items)
 

@@ -48,7 +48,7 @@ def test_every_event_type_is_documented():
 def test_every_setting_is_documented():
     source = "".join(path.read_text() for path in ROOT.glob("oversight/**/*.py"))
     documented = (ROOT / "docs/settings.md").read_text()
-    names = set(re.findall(r'"(OVERSIGHT_[A-Z_]+)"', source))
+    names = set(re.findall(r'"(OVERSIGHT_[A-Z_]*[A-Z])"', source))
     assert names
     assert [name for name in names if f"`{name}`" not in documented] == []
 

@@ -136,6 +136,8 @@ class Frame:
                 f"Step {key} was recorded as {describe(step.events[0])}, "
                 f"but the flow now asks for {what} with other values, or in its place."
             )
+        if self.subjects:
+            self.replay.journal.tag(self.subjects, key)
         if not step.events and not self.replay.unvisited:
             gate.end_at_ceiling(step)
             self.replay.require_held()

@@ -100,7 +100,7 @@ def test_a_reviewer_cannot_edit_the_amount_into_something_that_is_not_money(shop
 
 
 def test_only_support_can_be_started(shop):
-    with pytest.raises(Invalid, match="only inside another flow"):
+    with pytest.raises(Invalid, match="cannot be started from outside"):
         runs.start(operator, "close_account", {"customer": {"id": "C-1", "name": "Ada"}})
 
 
