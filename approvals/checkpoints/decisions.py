@@ -135,7 +135,7 @@ def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
 def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     _check_form(Kind(seen.opened.entry["kind"]), decision)
     body: dict[str, Any] = {"reason": decision.reason.strip(), "groups": sorted(actor.groups)}
-    fields = {"verdict": decision.verdict}
+    fields: dict[str, Any] = {"verdict": decision.verdict}
     settles = True
     if decision.verdict == "happened":
         body["result"] = _tool(seen).stored_result(decision.result)
@@ -144,7 +144,7 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     elif decision.verdict == "approve":
         if decision.arguments and (edits := edit(_tool(seen), seen.opened, decision.arguments)):
             body |= {**edits, "shown": decision.digest}
-            fields["digest"] = requests.digest_of(seen.opened.body | edits)
+            fields |= {"digest": requests.digest_of(seen.opened.body | edits), "edited": True}
         # Earlier votes were for other arguments if these are edited. The gate then asks anew.
         edited = "arguments" in body
         body["votes"] = _votes(actor, seen, [] if edited else seen.votes)

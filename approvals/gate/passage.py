@@ -168,6 +168,8 @@ class Passage:
             fields |= {name: approval[1].entry[name] for name in ("checkpoint", "digest")}
         if deadline and deadline <= self.now:
             return self._refuse(_TOO_LATE, shown, **fields)
+        if self.step.open_intent():
+            fields["retry"] = True
         if type == "model.intent" and not approval:
             return Outcome(self.step.event(type, body, self._versions()))
         return Outcome(self._ruled(type, body, ruling, **fields), deadline)

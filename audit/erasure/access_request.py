@@ -29,8 +29,10 @@ def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) ->
         run = orjson.dumps(stream.removeprefix("run/"))
         out.write(b'%s\n{"run": %s, "events": [' % (b"," * bool(done), run))
         tags, written, withheld = Tags(stream), 0, 0
+        sole = tags.everyone == tags.whole == {key}
+        shared = set() if sole else _naming_others(stream, tags, key)
         for event in events_in(stream):
-            if _theirs_alone(event, tags, key):
+            if sole or (tags.of(event) == {key} and event.entry["step"] not in shared):
                 shown = orjson.dumps(_shown(event), option=orjson.OPT_INDENT_2)
                 out.write(b"," * bool(written) + b"\n" + shown)
                 written += 1
@@ -42,10 +44,10 @@ def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) ->
     return count
 
 
-def _theirs_alone(event: Event, tags: Tags, key: str) -> bool:
-    if tags.everyone == tags.whole == {key}:
-        return True
-    return tags.of(event) == {key} and tags.named_in(event) <= {key}
+def _naming_others(stream: str, tags: Tags, key: str) -> set[str]:
+    """Steps go whole: a result may be about the person whom only the arguments name."""
+    naming = (event for event in events_in(stream) if not tags.named_in(event) <= {key})
+    return {event.entry.get("step", "") for event in naming}
 
 
 def _shown(event: Event) -> Json:

@@ -18,8 +18,8 @@ class Deferral(NamedTuple):
 
 
 def deferrals(stream: str, retention: Retention, now: datetime) -> list[Deferral]:
-    """An undo is kept for as long as the run that it undoes."""
-    origins = [stream, *linked(stream, "run.started", "undoes")]
+    """An undo is kept as long as the run that it undoes, and an incident while a run is held."""
+    origins = [stream, *linked(stream, "run.started", "undoes"), *_runs_named_by(stream)]
     keys = Subject.objects.filter(stream__in=origins).values_list("key", flat=True).distinct()
     targets = [*origins, *(holds.SUBJECT + key for key in keys)]
     if stream.startswith(holds.stream_of("")):  # A hold keeps its own reason.
@@ -40,6 +40,12 @@ def deferrals(stream: str, retention: Retention, now: datetime) -> list[Deferral
         if (until := runs_out(ended, months)) > now:
             found.append(Deferral(MINIMUM, f"Minimum retention of {flow}: {basis}", until))
     return found
+
+
+def _runs_named_by(stream: str) -> list[str]:
+    if not stream.startswith("incident/"):
+        return []
+    return [*Hold.objects.filter(source=stream).values_list("target", flat=True)]
 
 
 def within_period(stream: str, retention: Retention, now: datetime) -> list[Deferral]:

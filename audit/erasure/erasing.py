@@ -132,7 +132,9 @@ def _forget(row: Outstanding) -> None:
         )
     tags = Subject.objects.filter(stream=row.stream)
     # With no content left, the stream is about nobody.
-    (tags.filter(key=row.key) if erasable(row.stream).exists() else tags).delete()
+    # But notes on it do not expire, and a later request finds them through these tags.
+    if row.erasure or not copies.notes_on(row.stream):
+        (tags.filter(key=row.key) if erasable(row.stream).exists() else tags).delete()
     if row.stream.startswith(holds.stream_of("")):
         hold_id = row.stream.removeprefix(holds.stream_of(""))
         Hold.objects.filter(hold=hold_id, target__startswith=holds.SUBJECT).delete()

@@ -1,5 +1,6 @@
 """Finding one subject's content, and asking for its erasure."""
 
+import re
 import secrets
 from datetime import UTC, datetime
 from typing import NamedTuple
@@ -75,7 +76,8 @@ def request(by: Actor, name: str, reference: str = "", seen: str | None = None) 
     """Covers the runs that are tagged now. `seen` is that of what the person was shown."""
     by.require(Role.COMPLIANCE)
     key = checked_key(name)
-    if len(reference) > MAX_REFERENCE or folded(name) in folded(reference):
+    names_them = re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", folded(reference))
+    if len(reference) > MAX_REFERENCE or names_them:
         raise Invalid(
             f"The reference is kept for good. Give at most {MAX_REFERENCE} characters, "
             "without the subject's name."

@@ -57,6 +57,7 @@ def scope_of(run_id: str, subject: str, through: int) -> Scope:
         owners = tags.of_step(step := step_of(line))
         # Erasing one of several people takes their tags too.
         unknown = bool(step and tags.everyone and not owners and not kept)
+        owners = owners or (tags.whole if step else set())
         if unknown or (owners and several(tags) and subject not in owners):
             partial, erased_steps = True, erased_steps or unknown
         else:

@@ -155,7 +155,7 @@ def _judgement(model: str) -> Said:
 
 
 def _decision(event: Event) -> str:
-    if event.verdict == "approve" and "arguments" in event.body:
+    if event.entry.get("edited"):
         return "A person changed its details, and approved it as changed."
     return _DECISIONS.get(event.verdict or "", "A person answered.")
 

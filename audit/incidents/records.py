@@ -119,6 +119,8 @@ def add_note(by: Actor, incident_id: str, text: str, submission: str = "") -> No
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
+        if incident.events[0].erased:  # No later erasure could find what was added now.
+            raise Stale("This incident's texts have been erased. Open a new one.")
         if len(incident.all("incident.noted")) >= MAX_NOTES:
             raise TooLarge(f"An incident may have at most {MAX_NOTES} notes.")
         _write(by, incident.standing, "incident.noted", body, submission)

@@ -3,6 +3,7 @@
 Line numbers are not kept. A failure reads the entries again to find the one that it needs.
 """
 
+import json
 from array import array
 from bisect import bisect_left
 from collections.abc import Callable, Iterator, Sequence
@@ -116,6 +117,10 @@ class _Verification:
         try:
             found = orjson.loads(line)
             body = None if found is None else rules.parse_body(found["salt"], found["body"])
+            # An extra or repeated key would show a reader text that no digest covers.
+            as_written = len(found or "") == 2 and orjson.dumps(found) == line.rstrip()
+            if body and not as_written and len(json.loads(line, object_pairs_hook=list)) != 2:
+                raise ValueError
         except (KeyError, TypeError, ValueError, AttributeError):
             raise Fault(f"has a malformed line in {BODIES}") from None
         rules.check_body(entry, body)

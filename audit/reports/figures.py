@@ -50,12 +50,14 @@ def _request() -> EntryQuerySet:
     return opened.filter(_same("checkpoint"))
 
 
+_FIRST_TRY = ~has("retry")
+_UNASKED = _FIRST_TRY & ~has("checkpoint")
+
+
 def _automatic(label: str, effect: str) -> Figure:
-    return Figure(label, "tool.intent", more=has("effect", effect) & ~has("checkpoint"))
+    return Figure(label, "tool.intent", more=has("effect", effect) & _UNASKED)
 
 
-# An edit changes the digest, so the entries show it after the arguments are erased.
-_EDITED = Q(Exists(_request().exclude(_same("digest"))))
 _JUST_ASKED = ExpressionWrapper(OuterRef("time") - QUICK, DateTimeField())
 _QUICKLY = Q(Exists(_request().filter(time__gte=_JUST_ASKED)))
 _DECIDED = "checkpoint.decided"
@@ -81,12 +83,12 @@ FIGURES = {
     "tool_failed": Figure("Tool calls that failed for good", "tool.failed"),
     "reconciled": Figure("Unknown outcomes looked up by code", "tool.reconciled"),
     "late": Figure("Results that came after a stop or timeout", "step.late"),
-    "automatic": Figure("Calls allowed automatically", "tool.intent", more=~has("checkpoint")),
+    "automatic": Figure("Calls allowed automatically", "tool.intent", more=_UNASKED),
     "auto_reads": _automatic("Reads allowed automatically", "read"),
     "auto_reversible": _automatic("Reversible calls allowed automatically", "reversible"),
     "auto_irreversible": _automatic("Irreversible calls allowed automatically", "irreversible"),
     "ran_approved": Figure(
-        "Calls run on a person's approval", "tool.intent", (), has("checkpoint")
+        "Calls run on a person's approval", "tool.intent", (), _FIRST_TRY & has("checkpoint")
     ),
     "denied": Figure("Calls denied automatically", "step.refused", ("deny",)),
     "guard_objections": Figure("Results that a guard objected to", "guard.ruled", ("deny",)),
@@ -102,7 +104,7 @@ FIGURES = {
     "doubts_settled": Figure(
         "Unknown outcomes settled by a person", _DECIDED, ("happened", "not_happened")
     ),
-    "edited": Figure("Approved with changed arguments", _DECIDED, ("approve",), _EDITED),
+    "edited": Figure("Approved with changed arguments", _DECIDED, ("approve",), has("edited")),
     "approved_quickly": Figure(
         f"Approved within {QUICK.seconds} seconds of being asked", _DECIDED, ("approve",), _QUICKLY
     ),

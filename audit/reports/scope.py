@@ -6,13 +6,14 @@ from typing import Any
 from urllib.parse import urlencode
 
 from django.db.models import BooleanField, CharField, Exists, Func, OuterRef, Q, Value
-from django.db.models.functions import Concat
+from django.db.models.functions import Concat, Replace
 from django.db.models.lookups import In, StartsWith
 
 from audit.models import Entry, EntryQuerySet
 from audit.values import Json
 
 DAY = timedelta(days=1)
+EXPLANATIONS = "explanations/"  # Streams that belong to the run with the same id.
 MAX_SLICES = 16
 SLICE_DAYS = (1, 7, 28, 91, 364)
 
@@ -105,13 +106,14 @@ class Scope:
 def _within(flows: tuple[str, ...], under_seal: Q) -> Q:
     """An entry names only its outermost and innermost flow. Step keys tell those between."""
     chosen = In(Field("nested"), flows)
-    entered = in_same_run("flow.entered").filter(chosen, under_seal)
+    run = Replace(OuterRef("stream"), Value(EXPLANATIONS), Value("run/"))
+    entered = Entry.objects.filter(has("type", "flow.entered"), chosen, under_seal, stream=run)
     own_step = Concat(Field("step", OuterRef("line")), Value("."))
     around = entered.filter(StartsWith(own_step, Concat(Field("step"), Value("."))))
     return (
         Q(root__in=flows)
         | Q(flow__in=flows)
-        | ~Q(stream__startswith="run/")
+        | ~(Q(stream__startswith="run/") | Q(stream__startswith=EXPLANATIONS))
         | Q(chosen, type="flow.entered")
         | (~has("step") & Q(Exists(entered)))
         | (Q(_TwoDeep(Field("step"))) & Q(Exists(around)))

@@ -1,5 +1,6 @@
 """What the report counts, and what it says is in force or missing."""
 
+from dataclasses import replace
 from datetime import UTC, date, datetime, timedelta
 from itertools import pairwise
 from urllib.parse import urlsplit
@@ -17,6 +18,7 @@ from audit.access import operator
 from audit.articles import ARTICLES, PARAGRAPHS, within
 from audit.erasure import retention
 from audit.events import event, timestamp
+from audit.explanations import records as explanations
 from audit.incidents import records as incidents
 from audit.models import Body
 from audit.reports import document, figures, record, tally
@@ -309,3 +311,34 @@ def test_whose_duty_follows_the_record(role, risk_class, expected):
     stated = record.Record(BLANK | {"role": role, "risk_class": risk_class})
     paragraphs = ("14(1)", "26(2)", "50(1)", "86(1)")
     assert [duties()[each].ours(stated)[0] for each in paragraphs] == expected
+
+
+def test_a_retried_call_counts_once(db):
+    failures = [ConnectionError()] * 2
+
+    @tool(effect=Effect.IRREVERSIBLE, idempotent=True)
+    def shaky() -> None:
+        if failures:
+            raise failures.pop()
+
+    @flow(tools=[shaky])
+    def shaking():
+        shaky()
+
+    run(shaking).approve()
+    counts = tally.count(AROUND_NOW)["counts"]
+    assert (counts["tool_calls"], counts["ran_approved"]) == (3, 1)
+
+
+def test_explanations_count_for_the_flows_of_their_run(db):
+    @flow
+    def part(): ...
+
+    @flow(flows=[part])
+    def whole():
+        part()
+
+    explained = run(whole)
+    explanations.produce(operator, explained.id, "", len(explained.events()), [], "Us")
+    scopes = (replace(AROUND_NOW, flows=(name,)) for name in ("whole", "part", "mailing"))
+    assert [tally.count(scope)["counts"]["explanations"] for scope in scopes] == [1, 1, 0]

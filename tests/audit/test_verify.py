@@ -66,6 +66,10 @@ CORRUPTIONS = {
         "line 2 (stream 'b', seq 1) has a body that does not match",
     ),
     "body moved into the salt": (shift_salt, "line 2 (stream 'b', seq 1) has a malformed line"),
+    "text added beside a body": (
+        lambda e: put(e.bodies, 2, b'{"body":"Forged",' + e.bodies[1][1:]),
+        "line 2 (stream 'b', seq 1) has a malformed line",
+    ),
     "body removed": (lambda e: put(e.bodies, 3, b"null"), "line 3 (stream 'a', seq 2) has no body"),
     "bodies cut": (lambda e: e.bodies.pop(), "line 6 (stream 'b', seq 2) has no line in bodies"),
     "entries cut": (lambda e: e.entries.pop(), "entries.jsonl has no line 6"),
