@@ -10,7 +10,14 @@ from tests.support.processes import Processes
 
 pytest_plugins = ["tests.support.fixtures"]
 
-hypothesis.settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+hypothesis.settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    # No test depends on how fast the machine is.
+    deadline=None,
+    suppress_health_check=[hypothesis.HealthCheck.too_slow],
+)
 hypothesis.settings.load_profile("seeded")
 
 

@@ -1,8 +1,8 @@
-import shutil
 import subprocess
 import sys
 from pathlib import Path
 
+from tests.support.programs import program
 from tests.support.servers import free_port
 from tests.test_docs import blocks, save_named
 
@@ -22,7 +22,7 @@ def test_the_readmes_own_flow_is_served_waits_and_leaves_a_log_that_verifies(tmp
     script = "\n".join(
         ["set -e; trap 'kill %1; wait' EXIT", serve, wait, export.replace("source", "# source")]
     )
-    path = f"{Path(sys.executable).parent}:{Path(shutil.which('curl')).parent}:/usr/bin:/bin"
+    path = f"{Path(sys.executable).parent}:{Path(program('curl')).parent}:/usr/bin:/bin"
     clean = {"HOME": str(tmp_path), "PATH": path}
     ran = subprocess.run(
         ["bash", "-c", script], cwd=tmp_path, env=clean, capture_output=True, text=True, timeout=120

@@ -1,6 +1,7 @@
 """Django settings, all taken from the environment (docs/settings.md)."""
 
 import os
+import sqlite3
 from pathlib import Path
 from urllib.parse import urlsplit
 
@@ -44,6 +45,8 @@ if env.str("DATABASE_URL", ""):
     }
     OVERSIGHT_THREADS = env.int("OVERSIGHT_THREADS", 200)
 else:
+    if sqlite3.sqlite_version_info < (3, 35):
+        raise ImproperlyConfigured("This Python's SQLite is older than 3.35. Set DATABASE_URL.")
     _database = {
         "ENGINE": "django.db.backends.sqlite3",
         "NAME": OVERSIGHT_HOME / "oversight.sqlite3",

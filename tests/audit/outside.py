@@ -8,6 +8,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 from aiosmtpd.controller import Controller
 
+from tests.support.programs import program
 from tests.support.servers import free_port
 
 TSA_CONFIG = """
@@ -99,7 +100,7 @@ class Authority:
         )
 
     def openssl(self, arguments, given=None):
-        command = ["openssl", *arguments.split()]
+        command = [program("openssl"), *arguments.split()]
         done = subprocess.run(command, input=given, cwd=self.folder, capture_output=True)
         assert done.returncode == 0, done.stderr
         return done.stdout

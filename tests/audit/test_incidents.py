@@ -26,6 +26,7 @@ from tests.approvals.test_inbox import text
 from tests.support.backend import ROOT
 from tests.support.driving import AGENT, REVIEWER, publish, run, work
 from tests.support.flows import mailing, repayment
+from tests.support.programs import program
 
 DAY = timedelta(days=1)
 AWKWARD = '你好 👍 \0 #panic("x") *bold* $x$ =1+1 <b>tag</b>'
@@ -45,7 +46,7 @@ def opened(severity="serious", days=0.0, title="Wrong refund", **more):
 
 def pdf_text(document):
     done = subprocess.run(
-        ["/usr/bin/pdftotext", "-raw", "-", "-"], input=document, capture_output=True, check=True
+        [program("pdftotext"), "-raw", "-", "-"], input=document, capture_output=True, check=True
     )
     return " ".join(done.stdout.decode().split())
 

@@ -1,6 +1,7 @@
 """The report's pages, its job and its PDF."""
 
 import io
+import os
 import re
 import subprocess
 from datetime import UTC, datetime, timedelta
@@ -17,17 +18,19 @@ from audit.reports import pdf, record, tally
 from oversight.site.celery import job_runner
 from tests.audit.stored import tamper
 from tests.audit.test_report import BLANK, TODAY, at, desk, run
+from tests.support.programs import program
 
 AWKWARD = "退款 🧑‍🚀 #panic() *b* <i>x</i> =1+1 $x$ @ref \\u{41} \U000323af"
 ATTESTATION = {"paragraph": "26(2)", "statement": "All were trained.", "day": "2025-01-31"}
 
 
-def poppler(*command):
+def poppler(name, *arguments):
+    command = [program(name), *arguments]
     return subprocess.run(command, capture_output=True, text=True, check=True, env={}).stdout
 
 
 def text_of(path, *options):
-    return " ".join(poppler("/usr/bin/pdftotext", "-raw", *options, path, "-").split())
+    return " ".join(poppler("pdftotext", "-raw", *options, path, "-").split())
 
 
 def test_last_quarters_refunds_take_three_clicks(cast, site, page, monkeypatch):
@@ -141,15 +144,16 @@ def test_the_pdf_is_tagged_and_keeps_text_as_text(cast, tmp_path):
 
     whole, summary = text_of(path), text_of(path, "-l", "1")
     assert "#panic() *b* <i>x</i> =1+1 $x$ @ref \\u{41} [U+323AF][U+0000]" in whole
-    assert re.search(r"(退款|\[U\+9000\]\[U\+6B3E\])", whole)
+    # CI has a font for Chinese. Without one, the code points stand in.
+    assert "退款" in whole or (not os.environ.get("CI") and "[U+9000][U+6B3E]" in whole)
     assert re.search(r"1 Runs started.*not legal advice.*Page 1 of \d+", summary)
     assert all(f"14(4)({point}) " in whole for point in "abcde")
     assert keys.last_seal().note.decode().split("\n")[2] in whole.replace(" ", "")
-    poppler("/usr/bin/pdfdetach", "-saveall", "-o", tmp_path, path)
+    poppler("pdfdetach", "-saveall", "-o", tmp_path, path)
     assert (tmp_path / "seal.txt").read_bytes() == keys.last_seal().note
     assert "compliant" not in whole.lower()
-    assert re.search(r"Tagged: +yes", poppler("/usr/bin/pdfinfo", path))
-    assert "https://oversight.example/report/events?" in poppler("/usr/bin/pdfinfo", "-url", path)
+    assert re.search(r"Tagged: +yes", poppler("pdfinfo", path))
+    assert "https://oversight.example/report/events?" in poppler("pdfinfo", "-url", path)
     written = path.read_bytes()
     assert all(mark in written for mark in (b"pdfuaid:part", b"/Outlines", b"Bar chart. Approved"))
     assert Entry.objects.filter(type="log.exported").count() == 1

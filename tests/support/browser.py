@@ -2,11 +2,13 @@
 
 import os
 import re
-import shutil
 import threading
 from contextlib import contextmanager
 from urllib.parse import urlsplit
 
+from tests.support.programs import program
+
+MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
 LOOPBACK = ("127.0.0.1", "localhost")
 ARGUMENTS = [
     "--disable-background-networking",
@@ -39,13 +41,12 @@ def open_page(home):
     from django.db import connections
     from playwright.sync_api import sync_playwright
 
-    program = shutil.which("chromium")
-    assert program, "The browser tests need `chromium` on PATH."
+    chromium_path = program("chromium", "chromium-browser", "google-chrome", MAC_CHROME)
     home.mkdir(parents=True, exist_ok=True)
     environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
     with sync_playwright() as playwright:
         chromium = playwright.chromium.launch(
-            executable_path=program, args=ARGUMENTS, env=environment
+            executable_path=chromium_path, args=ARGUMENTS, env=environment
         )
         try:
             context = chromium.new_context(viewport={"width": 1280, "height": 800})
