@@ -5,6 +5,7 @@ import secrets
 import time
 from enum import StrEnum
 
+GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")  # The name of a group of reviewers.
 # The provider of answers that no model gave. It sends data nowhere, so policy never bars it.
 STAND_IN = "stand-in"
 

@@ -1,12 +1,12 @@
 """`@guard`: the user's code at a fixed point. It can tighten a verdict, and never loosen one."""
 
 import inspect
-import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple
 
 from approvals import catalog
+from approvals.words import GROUP
 from oversight.engine.determinism import source_version
 from oversight.engine.registry import register
 from oversight.errors import DefinitionError
@@ -51,7 +51,7 @@ def deny(reason: str) -> GuardAnswer:
 
 
 def ask(reason: str, reviewers: str | None = None, quorum: int = 1) -> GuardAnswer:
-    if not (reviewers is None or re.fullmatch(r"[\w-]+", reviewers)) or quorum not in range(1, 21):
+    if not (reviewers is None or GROUP.fullmatch(reviewers.lower())) or quorum not in range(1, 21):
         raise ValueError("ask() takes the name of one group, and a quorum from 1 to 20.")
     return GuardAnswer("ask", str(reason), reviewers and reviewers.lower(), quorum)
 

@@ -12,6 +12,7 @@ from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 
 from approvals.models import User
+from approvals.words import GROUP
 from audit import log
 from audit.access import Actor, Role
 from audit.errors import Invalid, NotFound
@@ -20,7 +21,6 @@ from audit.events import OPERATOR, SYSTEM, event
 # ASCII only: both databases then agree on case, and no name can imitate another in a second script.
 NAME = re.compile(r"[A-Za-z0-9][A-Za-z0-9.@+_-]{0,149}")
 RESERVED = re.compile(rf"{SYSTEM}|{OPERATOR}|u-[0-9a-f]{{16}}", re.IGNORECASE)
-GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")
 MAX_PASSWORD = 256
 
 

@@ -27,10 +27,13 @@ def compiled(source: str) -> "Program":
 
 
 def check(source: str) -> str:
+    if not source:
+        raise ValueError("the condition is empty. Write one, or remove the key")
     try:
         program = compiled(source)
     except ValueError as error:
         cause = str(error).partition("ERROR: <input>:")[2].partition(" expecting")[0]
+        cause = cause.replace("'\xa0'", "a no-break space. Type an ordinary space in its place")
         raise ValueError(f"not valid CEL at {cause.splitlines()[0] if cause else 1}") from None
     known = {*NAMES, *_TYPE_NAMES, *_BOUND_BY_MACRO.findall(source)}
     for name in program.variables():

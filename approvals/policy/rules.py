@@ -1,6 +1,7 @@
 """What a layer of policy is made of."""
 
 import re
+import unicodedata
 from datetime import timedelta
 from decimal import Decimal
 from functools import cached_property
@@ -9,7 +10,7 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from approvals.policy import conditions
-from approvals.words import Verdict
+from approvals.words import GROUP, Verdict
 
 DEFAULT_EXPIRY = timedelta(days=7)
 ANY_TOOL = "*"
@@ -32,12 +33,12 @@ def _duration(text: Any) -> timedelta:
 def _tool(name: str) -> str:
     if name != ANY_TOOL and not name.isidentifier():
         raise ValueError(f'name one tool, or "*" for all; patterns such as `{name}` do not match')
-    return name
+    return unicodedata.normalize("NFKC", name)  # As Python does with the function's name.
 
 
 def _group(name: str) -> str:
-    if not re.fullmatch(r"[\w-]+", name):
-        raise ValueError("name one group, in letters, digits, - and _")
+    if not GROUP.fullmatch(name.lower()):
+        raise ValueError("name one group, in ASCII letters, digits, - and _")
     return name.lower()
 
 
@@ -66,7 +67,7 @@ def unambiguous(text: Any) -> Any:
 
 
 Duration = Annotated[timedelta, BeforeValidator(_duration)]
-Condition = Annotated[str, Field(min_length=1, max_length=2000), AfterValidator(conditions.check)]
+Condition = Annotated[str, Field(max_length=2000), AfterValidator(conditions.check)]
 Amount = Annotated[Decimal, Field(ge=0, max_digits=18), BeforeValidator(unambiguous)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(unambiguous)]
 Value = Annotated[str, AfterValidator(_value)]

@@ -60,6 +60,7 @@ def test_flow_is_the_innermost_and_root_the_outermost():
 
 def test_deny_beats_ask_beats_allow_in_any_order():
     assert judge("rules: [{allow: pay}, {deny: PAY}, {ask: pay}]").verdict == "deny"
+    assert judge("rules: [{allow: pay}, {deny: \uff50ay}]").verdict == "deny"
     assert judge('rules: [{allow: pay}, {ask: "*"}]').verdict == "ask"
 
 
@@ -109,6 +110,7 @@ def test_a_faulty_file_changes_nothing(processes, tmp_path):
         ("rules:\n- ask: Bash(git push *)", "patterns"),
         ("rules:\n- ask: pay\n  satisfied_by: plan", "unknown key `satisfied_by`"),
         ("rules:\n- allow: pay\n  quorum: 2", "only in an ask rule"),
+        ("rules:\n- ask: pay\n  reviewers: \uff46inance", "Line 3: reviewers: .* ASCII"),
         ("rules:\n- ask: pay\n  quorum: 0", "Line 3: quorum"),
         ("rules:\n- ask: pay\n  expires: 4", "like 90s"),
         ("rules: []\n---\nrules: []", "Line 2"),
