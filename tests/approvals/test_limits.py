@@ -242,3 +242,16 @@ def test_a_call_that_did_not_happen_asks_if_a_copy_has_run_meanwhile(db):
     doubtful.decide("not_happened")
     work()
     assert (doubtful.pending.body["why"][0]["earlier_run"], len(noted())) == (copy.id, 2)
+
+
+def test_a_ceiling_lowered_during_a_run_holds_at_its_next_intent(db):
+    @tool(effect=Effect.READ)
+    def lowering():
+        publish("max_steps: 1\nrules: []")
+
+    @flow(tools=[lowering, send_mail])
+    def overtaken():
+        lowering()
+        send_mail("one step too many")
+
+    assert (run(overtaken).status, noted()) == ("denied", [])

@@ -1,10 +1,12 @@
 import threading
 from contextlib import suppress
 from decimal import Decimal
+from typing import Annotated
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from pydantic import AfterValidator
 
 from approvals import catalog, runs
 from audit.access import operator
@@ -373,3 +375,19 @@ def test_a_result_that_a_person_enters_passes_the_guards(db):
     doubtful.decide("happened", result={"order": 7, "amount": 5})
     work()
     assert doubtful.result["order"] == 0
+
+
+def test_a_validators_message_does_not_carry_a_guarded_result_into_the_log(db):
+    @tool(effect=Effect.READ)
+    def fetch() -> Annotated[str, AfterValidator(int)]:
+        return "card 4111"
+
+    @guard(after=fetch)
+    def cards(call):
+        return redact("0")
+
+    @flow(tools=[fetch])
+    def fetcher():
+        fetch()
+
+    assert (run(fetcher).status, logged("card 4111")) == ("blocked", False)
