@@ -31,6 +31,9 @@ class User(AbstractBaseUser):
     is_admin = models.BooleanField(default=False)
     is_agent = models.BooleanField(default=False)
     groups = models.ManyToManyField(Group, related_name="reviewers")
+    email = models.EmailField(default="", db_default="")
+    language = models.CharField(max_length=8, default="", db_default="")  # Empty: the browser's.
+    time_zone = models.CharField(max_length=64, default="", db_default="")  # Empty: the site's.
 
     objects = UserManager()
     USERNAME_FIELD = "username"
