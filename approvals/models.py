@@ -34,6 +34,8 @@ class User(AbstractBaseUser):
     email = models.EmailField(default="", db_default="")
     language = models.CharField(max_length=8, default="", db_default="")  # Empty: the browser's.
     time_zone = models.CharField(max_length=64, default="", db_default="")  # Empty: the site's.
+    # Set for a person who signs in through single sign-on: a digest of issuer and `sub`.
+    external_id = models.CharField(max_length=64, default="", db_default="")
 
     objects = UserManager()
     USERNAME_FIELD = "username"
@@ -41,6 +43,9 @@ class User(AbstractBaseUser):
     class Meta:
         constraints = [
             models.UniqueConstraint(Lower("username"), name="user_name_in_any_case"),
+            models.UniqueConstraint(
+                name="one_user_per_identity", fields=["external_id"], condition=~Q(external_id="")
+            ),
             models.CheckConstraint(
                 name="agent_holds_no_other_role",
                 condition=Q(is_agent=False)
@@ -64,6 +69,22 @@ class Token(models.Model):
     flows = models.JSONField(default=list)
     created = models.DateTimeField(auto_now_add=True)
     revoked = models.DateTimeField(null=True)
+
+
+class Invitation(models.Model):
+    """An account that does not exist yet. The row goes when it is accepted or withdrawn."""
+
+    digest = models.CharField(max_length=64, unique=True)
+    pseudonym = models.CharField(max_length=60, default=new_pseudonym)
+    username = models.CharField(max_length=150)
+    email = models.EmailField(default="")
+    roles = models.JSONField()
+    groups = models.JSONField()
+    invited_by = models.ForeignKey(User, models.PROTECT, related_name="+")
+    expires = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(Lower("username"), name="one_invitation_per_name")]
 
 
 class Control(models.Model):
