@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN = .venv/bin
 
-.PHONY: install demo test lint bench
+.PHONY: install demo test lint bench messages
 
 install: .venv/installed
 
@@ -23,6 +23,9 @@ lint: .venv/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+messages: .venv/installed-dev
+	$(BIN)/python -m tests.support.catalogue
 
 bench: .venv/installed
 	$(BIN)/python -m pip install -q -r bench/requirements.txt

@@ -8,10 +8,13 @@ from typing import Any
 from django import template
 from django.template.loader import render_to_string
 from django.templatetags.static import static
-from django.utils import dateformat, timezone
+from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext, pgettext_lazy
 
+from audit import language
 from audit.events import Event
 from audit.pages import text
 from audit.types import TYPES
@@ -19,7 +22,9 @@ from audit.values import Json
 
 register = template.Library()
 register.filter(text.visible)
+register.filter(language.number)
 register.simple_tag(text.labelled)
+register.simple_tag(timezone.get_current_timezone_name, name="time_zone")
 
 TONES = {
     "good": ("allow", "approve", "approved", "completed", "happened"),
@@ -28,7 +33,44 @@ TONES = {
     "info": ("running", "reversible", "plan", "action"),
 }
 TONE_OF = {word: tone for tone, words in TONES.items() for word in words}
-UNITS = (("d", 86400), ("h", 3600), ("min", 60), ("s", 1))
+BADGES = {
+    "allow": pgettext_lazy("badge", "Allow"),
+    "ask": pgettext_lazy("badge", "Ask"),
+    "deny": pgettext_lazy("badge", "Deny"),
+    "approve": pgettext_lazy("badge", "Approve"),
+    "reject": pgettext_lazy("badge", "Reject"),
+    "queued": pgettext_lazy("badge", "Queued"),
+    "running": pgettext_lazy("badge", "Running"),
+    "waiting": pgettext_lazy("badge", "Waiting"),
+    "blocked": pgettext_lazy("badge", "Blocked"),
+    "completed": pgettext_lazy("badge", "Completed"),
+    "rejected": pgettext_lazy("badge", "Rejected"),
+    "denied": pgettext_lazy("badge", "Denied"),
+    "expired": pgettext_lazy("badge", "Expired"),
+    "stopped": pgettext_lazy("badge", "Stopped"),
+    "failed": pgettext_lazy("badge", "Failed"),
+    "pending": pgettext_lazy("badge", "Pending"),
+    "approved": pgettext_lazy("badge", "Approved"),
+    "answered": pgettext_lazy("badge", "Answered"),
+    "sent_back": pgettext_lazy("badge", "Sent back"),
+    "happened": pgettext_lazy("badge", "Happened"),
+    "not_happened": pgettext_lazy("badge", "Not happened"),
+    "read": pgettext_lazy("badge", "Read"),
+    "reversible": pgettext_lazy("badge", "Reversible"),
+    "irreversible": pgettext_lazy("badge", "Irreversible"),
+    "unknown": pgettext_lazy("badge", "Unknown"),
+    "plan": pgettext_lazy("badge", "Plan"),
+    "action": pgettext_lazy("badge", "Action"),
+    "result": pgettext_lazy("badge", "Result"),
+    "question": pgettext_lazy("badge", "Question"),
+    "in_doubt": pgettext_lazy("badge", "In doubt"),
+}
+UNITS = (
+    (pgettext_lazy("days", "d"), 86400),
+    (pgettext_lazy("hours", "h"), 3600),
+    (pgettext_lazy("minutes", "min"), 60),
+    ("s", 1),
+)
 
 
 @register.simple_tag
@@ -36,7 +78,7 @@ def badge(word: str | None, label: str = "", tone: str = "") -> str:
     """A status, verdict, effect or kind. Its word says what its colour says."""
     if not word:
         return ""
-    label = label or word.replace("_", " ").capitalize()
+    label = label or str(BADGES.get(word, "")) or word.replace("_", " ").capitalize()
     tone = tone or TONE_OF.get(word, "plain")
     return format_html('<span class="badge {}">{}</span>', tone, text.visible(label))
 
@@ -48,8 +90,8 @@ def icon(name: str) -> SafeString:
 
 
 @register.inclusion_tag("components/raw_json.html")
-def raw_json(value: Json, label: str = "Raw JSON") -> dict[str, str]:
-    return {"json": text.as_json(value), "label": label}
+def raw_json(value: Json, label: str = "") -> dict[str, str]:
+    return {"json": text.as_json(value), "label": label or _("Raw JSON")}
 
 
 @register.simple_block_tag
@@ -58,18 +100,18 @@ def empty_state(content: str, heading: str) -> str:
 
 
 @register.simple_block_tag
-def established(content: str, label: str = "Established by code") -> str:
-    return _source("established", "shield", label, content)
+def established(content: str, label: str = "") -> str:
+    return _source("established", "shield", label or _("Established by code"), content)
 
 
 @register.simple_block_tag
-def claimed(content: str, label: str = "Claimed by a model, not checked") -> str:
-    return _source("claimed", "spark", label, content)
+def claimed(content: str, label: str = "") -> str:
+    return _source("claimed", "spark", label or _("Claimed by a model, not checked"), content)
 
 
 @register.simple_block_tag
-def quoted(content: str, label: str = "In the customer's own words") -> str:
-    return _source("quoted", "quote", label, content)
+def quoted(content: str, label: str = "") -> str:
+    return _source("quoted", "quote", label or _("In the customer's own words"), content)
 
 
 def _source(style: str, symbol: str, label: str, content: str) -> str:
@@ -82,7 +124,7 @@ def moment(value: datetime | str | None, pattern: str = "j M Y, H:i:s e") -> str
     if not value:
         return ""
     time = _time(value)
-    return _time_element(time, dateformat.format(time, pattern))
+    return _time_element(time, language.written(time, pattern))
 
 
 @register.filter
@@ -93,7 +135,8 @@ def relative(value: datetime | str | None) -> str:
     time = _time(value)
     seconds = (time - timezone.now()).total_seconds()
     amount = " ".join(duration(max(1, int(abs(seconds)))).split()[:2])
-    return _time_element(time, f"in {amount}" if seconds > 0 else f"{amount} ago")
+    words = _("in %(duration)s") if seconds > 0 else _("%(duration)s ago")
+    return _time_element(time, words % {"duration": amount})
 
 
 def _time(value: datetime | str) -> datetime:
@@ -114,7 +157,7 @@ def duration(value: timedelta | float | None) -> str:
     if seconds < 1:
         return f"{int(seconds * 1000)} ms"
     if seconds < 10:
-        return f"{round(seconds, 1):g} s"
+        return f"{language.number(seconds, 1 if round(seconds, 1) % 1 else 0)} s"
     left = int(seconds)
     parts: list[str] = []
     for unit, size in UNITS:
@@ -128,10 +171,10 @@ def duration(value: timedelta | float | None) -> str:
 def cost(millionths: int | None) -> str:
     """US dollars, with enough places that a small cost never reads as nothing."""
     if not isinstance(millionths, int):
-        return "unknown"
+        return _("unknown")
     dollars = Decimal(millionths).scaleb(-6)
     places = 2 if dollars >= 1 or not dollars else 4 if millionths >= 100 else 6
-    return f"${dollars:,.{places}f}"
+    return pgettext("US dollars", "$%(amount)s") % {"amount": language.number(dollars, places)}
 
 
 @register.filter

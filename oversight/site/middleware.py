@@ -4,10 +4,31 @@ from typing import Any
 from django.contrib.auth.middleware import LoginRequiredMiddleware
 from django.contrib.auth.views import redirect_to_login
 from django.http import HttpRequest, HttpResponse
+from django.utils.cache import patch_vary_headers
+from django.utils.translation import get_language_from_request
+from django.utils.translation import gettext as _
 from django_htmx.http import HttpResponseClientRedirect
 
 from audit.errors import Refused
+from audit.language import speaking
 from oversight.site.views import refused
+
+
+class Speaking:
+    """Answers in the person's language and time zone. Programs get English and UTC."""
+
+    def __init__(self, get_response: Callable[[HttpRequest], HttpResponse]) -> None:
+        self.get_response = get_response
+
+    def __call__(self, request: HttpRequest) -> HttpResponse:
+        if request.path.startswith(("/api/", "/healthz")):
+            return self.get_response(request)
+        # Someone who is not signed in has neither attribute.
+        language = getattr(request.user, "language", "") or get_language_from_request(request)
+        with speaking(language, getattr(request.user, "time_zone", "")):
+            response = self.get_response(request)
+        patch_vary_headers(response, ["Accept-Language"])
+        return response
 
 
 class Refusals:
@@ -19,7 +40,7 @@ class Refusals:
     def __call__(self, request: HttpRequest) -> HttpResponse:
         query = [text for name, values in request.GET.lists() for text in (name, *values)]
         if any("\0" in text for text in (request.path, *query)):
-            return refused(request, Refused("The address contains a NUL character."))
+            return refused(request, Refused(_("The address contains a NUL character.")))
         return self.get_response(request)
 
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:

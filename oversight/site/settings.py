@@ -4,12 +4,14 @@ import os
 import sqlite3
 from pathlib import Path
 from urllib.parse import urlsplit
+from zoneinfo import ZoneInfo
 
 import environ
 from csp.constants import NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.utils import get_random_secret_key
 
+from approvals.notifications import destinations as notifications
 from audit.files import write_private
 from audit.witness import destinations
 
@@ -23,6 +25,7 @@ OVERSIGHT_MANAGED_POLICY = env.str("OVERSIGHT_MANAGED_POLICY", "")
 OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
 OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
 OVERSIGHT_SEALS = destinations.from_environment(os.environ)
+OVERSIGHT_NOTIFY = notifications.from_environment(os.environ)
 SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS
 
 OVERSIGHT_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -104,6 +107,7 @@ MIDDLEWARE = [
     "django.middleware.common.CommonMiddleware",
     "django.middleware.csrf.CsrfViewMiddleware",
     "django.contrib.auth.middleware.AuthenticationMiddleware",
+    "oversight.site.middleware.Speaking",
     "oversight.site.middleware.SignInRequired",
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
@@ -118,6 +122,7 @@ TEMPLATES = [
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
+                "django.template.context_processors.i18n",
                 "django.template.context_processors.request",
                 "django.contrib.auth.context_processors.auth",
                 "django.contrib.messages.context_processors.messages",
@@ -160,6 +165,14 @@ DATA_UPLOAD_MAX_MEMORY_SIZE = 5 * 2**20
 
 USE_TZ = True
 TIME_ZONE = "UTC"
+OVERSIGHT_TIME_ZONE = env.str("OVERSIGHT_TIME_ZONE", "") or TIME_ZONE
+try:
+    ZoneInfo(OVERSIGHT_TIME_ZONE)
+except (KeyError, ValueError, OSError):
+    raise ImproperlyConfigured("OVERSIGHT_TIME_ZONE must name a zone, as Europe/Berlin.") from None
+LANGUAGE_CODE = "en"
+LANGUAGES = [("en", "English"), ("de", "Deutsch")]
+LOCALE_PATHS = [ROOT / "oversight" / "locale"]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
