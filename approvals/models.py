@@ -34,6 +34,7 @@ class User(AbstractBaseUser):
     email = models.EmailField(default="", db_default="")
     language = models.CharField(max_length=8, default="", db_default="")  # Empty: the browser's.
     time_zone = models.CharField(max_length=64, default="", db_default="")  # Empty: the site's.
+    muted = models.TextField(default="", db_default="")  # Topics that they want no mail about.
     # Set for a person who signs in through single sign-on: a digest of issuer and `sub`.
     external_id = models.CharField(max_length=64, default="", db_default="")
 
@@ -208,3 +209,54 @@ class Draft(models.Model):
 
     class Meta:
         constraints = [models.UniqueConstraint(name="one_draft_each", fields=["author", "layer"])]
+
+
+class Message(models.Model):
+    """One mail, chat message or webhook in the outbox. See `approvals.notifications.delivery`."""
+
+    id = models.CharField(primary_key=True, max_length=32, default=new_id)
+    destination = models.CharField(max_length=60)  # Its name. The address is never stored.
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    topic = models.CharField(max_length=12)
+    letter = models.TextField(default="")  # A finished mail, encrypted, until it is delivered.
+    status = models.CharField(max_length=12, default="pending")
+    created = models.DateTimeField(auto_now_add=True)
+    due = models.DateTimeField(null=True)
+    attempts = models.IntegerField(default=0)
+    tried = models.DateTimeField(null=True)
+    fault = models.TextField(default="")  # A sentence, and what goes into its placeholder.
+    detail = models.TextField(default="")
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(
+                name="only_pending_messages_are_due",
+                condition=Q(status="pending", due__isnull=False)
+                | Q(status__in=["delivered", "dropped", "failed"], due=None),
+            )
+        ]
+        indexes = [
+            models.Index(name="message_due", fields=["destination", "due"]),
+            models.Index(name="message_created", fields=["destination", "created"]),
+            models.Index(name="message_fault", fields=["destination"], condition=Q(fault__gt="")),
+        ]
+
+
+class Notification(models.Model):
+    """One thing to tell one destination. A burst of them is bundled into one `Message`."""
+
+    destination = models.CharField(max_length=60)
+    user = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    topic = models.CharField(max_length=12)
+    checkpoint = models.ForeignKey(Checkpoint, models.CASCADE, related_name="+", db_index=False)
+    created = models.DateTimeField(auto_now_add=True)
+    message = models.ForeignKey(Message, models.CASCADE, null=True, related_name="notifications")
+
+    class Meta:
+        indexes = [
+            models.Index(
+                name="notification_loose",
+                fields=["destination", "user", "topic"],
+                condition=Q(message=None),
+            )
+        ]

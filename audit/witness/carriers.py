@@ -1,25 +1,19 @@
 """One attempt to hand a seal to a folder, a webhook, a mail server or a timestamp authority."""
 
-import smtplib
 import time
 from base64 import b64encode
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import NamedTuple
-from urllib.parse import SplitResult, unquote
 
-import httpx2
 import orjson
 import rfc3161_client as rfc3161
-from django.core.mail import EmailMessage
-from django.core.mail.backends.smtp import EmailBackend
 
 from audit.files import write_private
 from audit.proof.handovers import as_lines
 from audit.proof.notes import Seal
-from audit.witness.destinations import SMTP_PORTS, Destinations
+from audit.sending import TIMEOUT, Undelivered, mail, posted
+from audit.witness.destinations import Destinations
 
-TIMEOUT = 10
 MAX_REPLY_BYTES = 2**20
 LETTER = """\
 This seal covers the first {seal.size} entries of the log {seal.origin}.
@@ -29,10 +23,6 @@ still holds this history:
 
     oversight audit verify EXPORT.zip --key KEY --since {name}.txt
 """
-
-
-class Undelivered(Exception):
-    """Its text is logged, so it holds no address, and nothing that the other side wrote."""
 
 
 class Parcel(NamedTuple):
@@ -72,7 +62,7 @@ def to_webhook(parcel: Parcel, to: Destinations) -> None:
         "handovers": parcel.handovers,
         "timestamp": b64encode(parcel.timestamp).decode() or None,
     }
-    with _posted(to.webhook, "application/json", orjson.dumps(content)):
+    with posted(to.webhook, "application/json", orjson.dumps(content)):
         pass
 
 
@@ -81,38 +71,22 @@ def by_mail(parcel: Parcel, to: Destinations) -> None:
     letter = LETTER.format(seal=parcel.seal, name=parcel.name)
     # As bytes: a text attachment has its line ends converted, which breaks the signature.
     files = [(*file, "application/octet-stream") for file in parcel.files().items()]
+    assert to.mail
     causes = []
-    # A message each, because a server that refuses only some recipients reports success.
     for recipient in to.mail_to:
         try:
-            mail = EmailMessage(subject, letter, to.mail_from, [recipient], attachments=files)
-            _mail_server(to.smtp).send_messages([mail])
-        except smtplib.SMTPResponseException as error:
-            causes.append(f"The mail server answered {error.smtp_code}.")
-        except (OSError, ValueError) as error:
-            causes.append(f"The mail was not sent: {type(error).__name__}.")
+            mail(to.mail, recipient, subject, letter, attachments=files)
+        except Undelivered as error:
+            causes.append(error)
     if causes:
-        raise Undelivered(causes[0])
-
-
-def _mail_server(url: SplitResult | None) -> EmailBackend:
-    assert url
-    return EmailBackend(
-        url.hostname,
-        url.port or SMTP_PORTS[url.scheme],
-        unquote(url.username or ""),
-        unquote(url.password or ""),
-        use_tls=url.scheme == "smtp+tls",
-        use_ssl=url.scheme == "smtp+ssl",
-        timeout=TIMEOUT,
-    )
+        raise causes[0]
 
 
 def timestamp_of(seal: Seal, to: Destinations) -> bytes:
     """An RFC 3161 reply whose imprint, nonce, certificate chain and key usage were checked."""
     request = rfc3161.TimestampRequestBuilder(seal.note, rfc3161.HashAlgorithm.SHA256).build()
     reply, deadline = b"", time.monotonic() + TIMEOUT
-    with _posted(to.tsa, "application/timestamp-query", request.as_bytes()) as response:
+    with posted(to.tsa, "application/timestamp-query", request.as_bytes()) as response:
         for chunk in response.iter_raw():
             reply += chunk
             if len(reply) > MAX_REPLY_BYTES or time.monotonic() > deadline:
@@ -126,22 +100,6 @@ def timestamp_of(seal: Seal, to: Destinations) -> bytes:
     except ValueError:
         raise Undelivered("The reply is a refusal, or not a timestamp.") from None
     return reply
-
-
-@contextmanager
-def _posted(url: SplitResult | None, type: str, content: bytes) -> Iterator[httpx2.Response]:
-    """Follows no redirect, so nothing goes anywhere but to the configured address."""
-    assert url
-    headers = {"Content-Type": type, "Accept-Encoding": "identity"}
-    try:
-        with httpx2.stream(
-            "POST", url.geturl(), content=content, headers=headers, timeout=TIMEOUT
-        ) as response:
-            if not response.is_success:
-                raise Undelivered(f"The server answered {response.status_code}.")
-            yield response
-    except (httpx2.HTTPError, httpx2.InvalidURL) as error:
-        raise Undelivered(f"The request failed: {error.__class__.__name__}.") from None
 
 
 CARRIERS: dict[str, Callable[[Parcel, Destinations], None]] = {

@@ -14,7 +14,8 @@ from audit import keys, log, rotation
 from audit.events import event
 from audit.models import Entry, Leaf, Watch
 from audit.proof.notes import BadNote, Seal, VerifierKey, open_seal
-from audit.witness.carriers import CARRIERS, Parcel, Undelivered, timestamp_of
+from audit.sending import Undelivered
+from audit.witness.carriers import CARRIERS, Parcel, timestamp_of
 from audit.witness.destinations import Destinations
 
 logger = logging.getLogger(__name__)

@@ -3,17 +3,16 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from urllib.parse import SplitResult, urlsplit
+from urllib.parse import SplitResult
 
 from cryptography import x509
-from django.core.exceptions import ImproperlyConfigured, ValidationError
-from django.core.validators import EmailValidator
+from django.core.exceptions import ImproperlyConfigured
+
+from audit import addresses
+from audit.addresses import MailServer
 
 PREFIX = "OVERSIGHT_SEAL_"
 NAMES = ("SECONDS", "FOLDER", "WEBHOOK", "SMTP", "MAIL_FROM", "MAIL_TO", "TSA", "TSA_ROOTS")
-TOGETHER = (("SMTP", "MAIL_FROM", "MAIL_TO"), ("TSA", "TSA_ROOTS"))
-SMTP_PORTS = {"smtp": 25, "smtp+tls": 587, "smtp+ssl": 465}
-WEB = ("http", "https")
 MAX_SECONDS = 366 * 86_400
 
 
@@ -22,8 +21,7 @@ class Destinations:
     seconds: int = 3600
     folder: Path | None = None
     webhook: SplitResult | None = field(default=None, repr=False)
-    smtp: SplitResult | None = field(default=None, repr=False)
-    mail_from: str = ""
+    mail: MailServer | None = None
     mail_to: tuple[str, ...] = ()
     tsa: SplitResult | None = field(default=None, repr=False)
     tsa_roots: tuple[x509.Certificate, ...] = ()
@@ -34,7 +32,7 @@ class Destinations:
             "timestamp": self.tsa,
             "folder": self.folder,
             "webhook": self.webhook,
-            "mail": self.smtp,
+            "mail": self.mail,
         }
         return [kind for kind, value in given.items() if value]
 
@@ -48,50 +46,42 @@ def from_environment(environment: Mapping[str, str]) -> Destinations:
     # A misspelt name would silently deliver nothing.
     for name in given.keys() - NAMES:
         raise _bad(name, f"is not a setting. After {PREFIX} comes one of {', '.join(NAMES)}")
-    for group in TOGETHER:
-        absent = [name for name in group if name not in given]
-        if 0 < len(absent) < len(group):
-            raise _bad(absent[0], f"is needed too: {', '.join(group)} go together")
+    if ("TSA" in given) != ("TSA_ROOTS" in given):
+        absent = "TSA_ROOTS" if "TSA" in given else "TSA"
+        raise _bad(absent, "is needed too: TSA, TSA_ROOTS go together")
     seconds = given.get("SECONDS", str(Destinations.seconds))
     if not (seconds.isdecimal() and len(seconds) < 10 and 0 < int(seconds) <= MAX_SECONDS):
         raise _bad("SECONDS", f"must be a whole number from 1 to {MAX_SECONDS}")
     folder = Path(given["FOLDER"]) if "FOLDER" in given else None
     if folder and not folder.is_absolute():
         raise _bad("FOLDER", "must be an absolute path")
-    smtp = _url(given, "SMTP", tuple(SMTP_PORTS))
-    if smtp and smtp.password and smtp.scheme == "smtp":
-        raise _bad("SMTP", "would send its password unencrypted. Use smtp+tls or smtp+ssl")
-    recipients = given["MAIL_TO"].split(",") if smtp else []
+    mail = _mail(environment, "MAIL_TO" in given)
+    recipients = given["MAIL_TO"].split(",") if mail else []
     return Destinations(
         int(seconds),
         folder,
-        _url(given, "WEBHOOK", WEB),
-        smtp,
-        _address("MAIL_FROM", given["MAIL_FROM"]) if smtp else "",
-        tuple(_address("MAIL_TO", each.strip()) for each in recipients),
-        _url(given, "TSA", WEB),
+        _url(given, "WEBHOOK"),
+        mail,
+        tuple(addresses.mail_address(f"{PREFIX}MAIL_TO", each.strip()) for each in recipients),
+        _url(given, "TSA"),
         _roots(given["TSA_ROOTS"]) if "TSA" in given else (),
     )
 
 
-def _url(given: Mapping[str, str], name: str, schemes: tuple[str, ...]) -> SplitResult | None:
-    if name not in given:
+def _mail(environment: Mapping[str, str], wanted: bool) -> MailServer | None:
+    """The seals' own mail server, or else the site's."""
+    own = addresses.mail_server(environment, PREFIX)
+    if not wanted:
+        if own:
+            raise _bad("MAIL_TO", "is needed too: SMTP, MAIL_FROM, MAIL_TO go together")
         return None
-    try:
-        url = urlsplit(given[name])
-        if url.scheme not in schemes or not url.hostname or url.port == 0:
-            raise ValueError
-    except ValueError:
-        raise _bad(name, f"must be a URL with a host, and begin {' or '.join(schemes)}") from None
-    return url
+    if server := own or addresses.mail_server(environment):
+        return server
+    raise _bad("SMTP", "is needed too, or OVERSIGHT_SMTP: MAIL_TO needs a mail server")
 
 
-def _address(name: str, text: str) -> str:
-    try:
-        EmailValidator(message="")(text)
-    except ValidationError:
-        raise _bad(name, "holds something that is not a plain mail address") from None
-    return text
+def _url(given: Mapping[str, str], name: str) -> SplitResult | None:
+    return addresses.url(PREFIX + name, given[name]) if name in given else None
 
 
 def _roots(path: str) -> tuple[x509.Certificate, ...]:
@@ -102,4 +92,4 @@ def _roots(path: str) -> tuple[x509.Certificate, ...]:
 
 
 def _bad(name: str, fault: str) -> ImproperlyConfigured:
-    return ImproperlyConfigured(f"{PREFIX}{name} {fault}.")
+    return addresses.bad(PREFIX + name, fault)
