@@ -114,6 +114,7 @@ class Run(models.Model):
     cost = models.BigIntegerField(default=0)  # Millionths of a US dollar.
     title_seq = models.IntegerField(null=True)  # Its latest `run.named` event.
     status_seq = models.IntegerField(default=1)  # The event that explains its status.
+    drill = models.BooleanField(default=False, db_default=False)  # See `approvals.drills`.
 
     class Meta:
         constraints = [
@@ -121,6 +122,11 @@ class Run(models.Model):
             models.CheckConstraint(
                 name="only_live_runs_are_due",
                 condition=Q(due=None) | Q(status__in=["queued", "running", "waiting"]),
+            ),
+            # A worker takes only what is due, and acts only for a run that is running.
+            models.CheckConstraint(
+                name="a_drill_never_runs",
+                condition=Q(drill=False) | Q(due__isnull=True, status__in=["waiting", "stopped"]),
             ),
             models.UniqueConstraint(
                 name="run_started_once",
@@ -260,3 +266,33 @@ class Notification(models.Model):
                 condition=Q(message=None),
             )
         ]
+
+
+class Vote(models.Model):
+    """One person's answer to a plan or an action. See `approvals.attention.votes`."""
+
+    entry_id = models.BigIntegerField(primary_key=True)
+    leaf = models.BigIntegerField()
+    time = models.DateTimeField()
+    actor = models.CharField(max_length=60)
+    kind = models.CharField(max_length=12)
+    outcome = models.CharField(max_length=12)
+    seconds = models.IntegerField(null=True)  # Since the page was first shown to them.
+    quick = models.BooleanField()  # Approved as it stood, within seconds.
+    place = models.IntegerField()  # Among their consecutive decisions, from 1.
+    rule = models.CharField(max_length=220)  # The same in every version of the policy.
+    policy = models.IntegerField()
+    drill = models.BooleanField()
+
+    class Meta:
+        indexes = [
+            models.Index(name="vote_time", fields=["time"]),
+            models.Index(name="vote_actor", fields=["actor", "time"]),
+        ]
+
+
+class Bookmark(models.Model):
+    """How far a background duty has read."""
+
+    name = models.CharField(primary_key=True, max_length=20)
+    position = models.BigIntegerField(default=0)
