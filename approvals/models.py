@@ -6,8 +6,8 @@ from functools import cached_property
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group
 from django.db import models
-from django.db.models import Q
-from django.db.models.functions import Lower
+from django.db.models import F, Q
+from django.db.models.functions import Coalesce, Lower
 
 from approvals.words import CheckpointStatus, Kind, Status, new_id, stream_of
 from audit.access import Actor, Role
@@ -158,6 +158,7 @@ class Checkpoint(models.Model):
     opened = models.DateTimeField()
     deadline = models.DateTimeField(null=True)
     closed = models.DateTimeField(null=True)
+    risk = models.SmallIntegerField(db_default=0)  # See `approvals.checkpoints.risk`.
 
     class Meta:
         constraints = [
@@ -170,11 +171,32 @@ class Checkpoint(models.Model):
         indexes = [
             models.Index(name="checkpoint_by_status", fields=["status", "id"]),
             models.Index(name="checkpoint_deadline", fields=["deadline"], condition=Q(closed=None)),
+            models.Index(
+                *("status", "groups", F("risk").desc(), Coalesce("deadline", "opened"), "id"),
+                name="checkpoint_queue",
+                condition=Q(closed=None),
+            ),
+            models.Index(
+                name="checkpoint_similar",
+                fields=["flow", "tool", "kind", "groups", "closed"],
+                condition=Q(closed__isnull=False),
+            ),
         ]
 
     @property
     def stream(self) -> str:
         return stream_of(self.run_id)
+
+
+class RunWord(models.Model):
+    """A word of a run's title or references, as a keyed hash. See `approvals.search`."""
+
+    pk = models.CompositePrimaryKey("word", "run")
+    word = models.BigIntegerField()
+    run = models.CharField(max_length=32)
+
+    class Meta:
+        indexes = [models.Index(name="run_word_by_run", fields=["run"])]
 
 
 class Tally(models.Model):

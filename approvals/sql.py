@@ -63,9 +63,9 @@ ADD_TALLY = Statement(
 
 OPEN_CHECKPOINT = Statement(
     """id text, run text, seq int, kind text, flow text, tool text, groups text,
-    opened timestamptz, deadline timestamptz""",
+    opened timestamptz, deadline timestamptz, risk int""",
     """INSERT INTO approvals_checkpoint (id, run_id, seq, kind, flow, tool, groups, opened,
-        deadline, status)
+        deadline, risk, status)
     SELECT *, 'pending' FROM given""",
 )
 

@@ -1,12 +1,13 @@
 """What a person is asked, and the rows that index it."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
 from approvals import sql
+from approvals.checkpoints.risk import risk_of
 from approvals.words import CheckpointStatus, Kind, new_id
 from audit.events import SYSTEM, Event, event, timestamp
 from audit.statements import Change
@@ -14,12 +15,16 @@ from audit.values import Json, canonical
 
 # What a decision is bound to.
 _DIGESTED = ("salt", "tool", "arguments", "preview", "plan", "departure")
+_DIGESTED_IF_ASKED = ("title", "value", "before", "question", "data", "schema")
+_PAST: dict[str | None, str] = {"approve": "approved", "reject": "rejected", "answer": "answered"}
+_PAST |= {"send_back": "sent_back", None: "withdrawn"}
 _INHERITED = ("root", "flow", "step", "tool", "effect", "checkpoint", "kind", "digest", "versions")
 
 
 def digest_of(request: Mapping[str, Json]) -> str:
     """Salted, because it stays in the entry after the arguments are erased."""
-    return sha256(canonical({name: request.get(name) for name in _DIGESTED})).hexdigest()
+    names = [*_DIGESTED, *filter(request.__contains__, _DIGESTED_IF_ASKED)]
+    return sha256(canonical({name: request.get(name) for name in names})).hexdigest()
 
 
 def ask(
@@ -49,20 +54,18 @@ def deciding_groups(needs: Mapping[str, int]) -> list[str]:
     return sorted(named) if needs.get("", 0) <= max(named.values(), default=0) else []
 
 
-def satisfied(needs: Mapping[str, int], votes: Iterable[Mapping[str, Any]]) -> bool:
-    groups = [{"", *vote["groups"]} for vote in votes]
-    return all(sum(group in held for held in groups) >= quorum for group, quorum in needs.items())
+def handling_of(opened: Event) -> dict[str, Any]:
+    return dict(opened.body.get("handling", {}))
 
 
 def open_row(run_id: str, entry: dict[str, Any], opened: Event) -> Change:
     groups = deciding_groups(opened.body["needs"])
     names = (entry["checkpoint"], run_id, entry["seq"], entry["kind"], entry["flow"])
     marked = f",{','.join(groups)}," if groups else ""
-    times = (opened.time, deadline_of(opened))
-    return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *times))
+    urgency = (opened.time, deadline_of(opened), int(risk_of(opened)))
+    return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *urgency))
 
 
 def close_row(closing: Event) -> Change:
-    past = {"approve": CheckpointStatus.APPROVED, "reject": CheckpointStatus.REJECTED}
-    status = past.get(closing.verdict or "") or CheckpointStatus(closing.verdict or "withdrawn")
+    status = CheckpointStatus(_PAST.get(closing.verdict) or closing.entry["verdict"])
     return Change(sql.CLOSE_CHECKPOINT, (status.value, closing.time, closing.entry["checkpoint"]))
