@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, Protocol
 
+from django.utils.translation import gettext as _
+
 from approvals.words import Effect
+from audit.errors import Invalid
 from audit.values import Json
 
 
@@ -32,6 +35,9 @@ class ToolSpec(Protocol):
 
     def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
         """Raises `Invalid`."""
+
+    def final_argument(self, name: str, given: Any) -> tuple[Json, Json]:
+        """One argument, as stored and as compared. Raises `Invalid`."""
 
     def stored_result(self, given: Json) -> Json:
         """Checks a result that a person reports. Raises `Invalid`."""
@@ -73,3 +79,10 @@ class GuardSpec(Protocol):
 tools: dict[str, ToolSpec] = {}
 flows: dict[str, FlowSpec] = {}
 guards: dict[str, GuardSpec] = {}
+
+
+def loaded_tool(name: str) -> ToolSpec:
+    if name not in tools:
+        cause = _("The tool %(tool)s is no longer loaded, so its values cannot be checked.")
+        raise Invalid(cause % {"tool": name})
+    return tools[name]

@@ -8,6 +8,8 @@ from enum import StrEnum
 GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")  # The name of a group of reviewers.
 # The provider of answers that no model gave. It sends data nowhere, so policy never bars it.
 STAND_IN = "stand-in"
+# Stands where a group would, for a question to whoever started the run. No group has this name.
+REQUESTER = "@requester"
 
 
 class Effect(StrEnum):
@@ -50,6 +52,8 @@ LIVE = (Status.QUEUED, Status.RUNNING, Status.WAITING, Status.BLOCKED)
 class Kind(StrEnum):
     PLAN = "plan"
     ACTION = "action"
+    RESULT = "result"
+    QUESTION = "question"
     IN_DOUBT = "in_doubt"
 
 
@@ -57,6 +61,8 @@ class CheckpointStatus(StrEnum):
     PENDING = "pending"
     APPROVED = "approved"
     REJECTED = "rejected"
+    SENT_BACK = "sent_back"
+    ANSWERED = "answered"
     HAPPENED = "happened"
     NOT_HAPPENED = "not_happened"
     EXPIRED = "expired"

@@ -1,7 +1,8 @@
 """Who is acting, and the role check that every page goes through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from datetime import datetime
 from enum import StrEnum
 from functools import wraps
 from typing import Any
@@ -31,6 +32,15 @@ class Actor:
     roles: frozenset[Role]
     groups: frozenset[str] = frozenset()
     flows: frozenset[str] = frozenset()  # A token's limit. Empty: every flow.
+    authenticated: datetime | None = None  # When they last proved who they are, in a browser.
+    borrowed: frozenset[str] = frozenset()  # Those of `groups` that they hold as a deputy.
+    lent: frozenset[tuple[str, str]] = frozenset()  # From whom, as (pseudonym, group).
+
+    def borrowing(self, lent: frozenset[tuple[str, str]]) -> "Actor":
+        """The same person with their own groups, and these in place of any borrowed ones."""
+        borrowed = frozenset(group for _, group in lent)
+        groups = (self.groups - self.borrowed) | borrowed
+        return replace(self, groups=groups, borrowed=borrowed, lent=lent)
 
     def has(self, *roles: Role) -> bool:
         return not self.roles.isdisjoint(roles)

@@ -23,6 +23,12 @@ class Forbidden(Refused):
     code = "forbidden"
 
 
+class Unconfirmed(Forbidden):
+    """A rule wants the person to prove again who they are."""
+
+    code = "unconfirmed"
+
+
 class NotFound(Refused):
     status = 404
     code = "not_found"

@@ -29,3 +29,8 @@ def written(when: date, pattern: str = "j F Y") -> str:
 def number(value: float | Decimal, places: int = 0) -> str:
     """1,234.5 or 1.234,5. Only for reading: no browser parses the second."""
     return formats.number_format(f"{value:.{places}f}", force_grouping=True)
+
+
+def gettext_noop(text: str) -> str:
+    """Marks a sentence that is stored in English. Unlike Django's, it needs no settings."""
+    return text

@@ -41,6 +41,7 @@ TYPES = {
     "checkpoint.opened": _type("Person asked", "14(1) 14(3) 14(4)(c)"),
     "checkpoint.voted": _type("Approval given, more needed", "14(1) 14(4)(b) 26(2) 86(1)"),
     "checkpoint.decided": _type("Person decided", "14(1) 14(4)(b) 14(4)(d) 26(2) 86(1)"),
+    "checkpoint.answered": _type("Requester answered", "12(1) 86(1)"),
     "checkpoint.expired": _type("Checkpoint expired", "14(1) 14(4)(a)"),
     "checkpoint.withdrawn": _type("Checkpoint withdrawn", "14(1) 14(3)"),
     "policy.drafted": _type("Policy draft changed", "9(2) 14(3)"),

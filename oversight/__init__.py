@@ -9,10 +9,12 @@ from oversight.errors import (
     ModelError,
     NotDone,
     Rejected,
+    SentBack,
     ToolError,
 )
 from oversight.flows import Flow, flow, name_run
 from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
+from oversight.people import ask_person, ask_requester, review
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
 from oversight.recorded import now, random, uuid
@@ -32,11 +34,14 @@ __all__ = [
     "Preview",
     "Rejected",
     "Row",
+    "SentBack",
     "Tool",
     "ToolError",
     "anything",
     "approve_plan",
     "ask",
+    "ask_person",
+    "ask_requester",
     "at_most",
     "decide",
     "deny",
@@ -49,6 +54,7 @@ __all__ = [
     "one_of",
     "random",
     "redact",
+    "review",
     "rewrite",
     "tag_run",
     "tag_steps",

@@ -17,6 +17,10 @@ class Rejected(NotAllowed):
     """A reviewer said no."""
 
 
+class SentBack(Rejected):
+    """A reviewer wants the plan or result made again. `reason` says what to change."""
+
+
 class Denied(NotAllowed):
     """A rule said no."""
 

@@ -1,15 +1,19 @@
 """`approve_plan`: asks a person once, then holds the run to the answer."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from decimal import Decimal
 from typing import TYPE_CHECKING, Any
 
+from approvals import control
 from approvals.gate import gate
-from approvals.gate.bounds import Bound, Limit, Plan, PlanStep, is_number
+from approvals.gate.bounds import Bound, Limit, Plan, PlanStep, is_exact, is_number
+from approvals.gate.foresight import may_cover
 from audit.errors import Invalid
 from oversight.engine.codecs import Codec, limited
-from oversight.engine.replay import current, raise_if_refused
+from oversight.engine.preparing import PreviewFailed, preview_of
+from oversight.engine.replay import Frame, current, raise_if_refused
 from oversight.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -81,7 +85,10 @@ def _bound(codec: Codec, name: str, given: Any) -> Bound:
 def approve_plan(
     title: str, steps: Sequence[PlannedStep], *, ordered: bool = True
 ) -> list[PlannedStep]:
-    """Pauses for a reviewer and returns the steps as approved. Raises `Rejected` or `Expired`."""
+    """Pauses for a reviewer and returns the steps as approved.
+
+    Raises `Rejected` or `Expired`, or `SentBack` if the reviewer wants another plan.
+    """
     frame = current("approve_plan()")
     steps = list(steps)
     if not all(isinstance(step, PlannedStep) for step in steps):
@@ -96,10 +103,41 @@ def approve_plan(
     plan = Plan(title=str(title), ordered=ordered, steps=stored)
     # Without the title or any default, so that changing those strands no run.
     step = frame.step("a plan", [ordered, [[s.tool.name, s.times, s.arguments] for s in steps]])
-    while (last := step.last) is None or last.verdict != "approve":
+    while (last := step.last) is None or last.verdict != "approve" or last.body.get("again"):
         if last:
             raise_if_refused(last)
         frame.replay.go_live()
         frame.replay.wait_if_asked(last)
-        gate.propose_plan(step, plan)
-    return steps
+        gate.hold_if_halted(step)  # Before the previews, which may need what is down.
+        frame.replay.require_held()
+        edited = [each.body["plan"] for each in step.all("checkpoint.decided")]
+        gate.propose_plan(step, _previewed(frame, steps, edited[-1] if edited else plan))
+    if "plan" not in last.body and len(step.all("checkpoint.decided")) == 1:
+        return steps
+    approved = last.body.get("plan") or step.all("checkpoint.opened")[-1].body["plan"]
+    pairs = zip(steps, approved["steps"], strict=True)
+    return [_as_approved(asked, stored) for asked, stored in pairs if not stored.get("struck")]
+
+
+def _previewed(frame: Frame, steps: list[PlannedStep], plan: Plan) -> Plan:
+    """Adds what a reviewer must see before the plan's approval can stand for a call."""
+    state, shown = control.current(), []
+    for asked, step in zip(steps, plan["steps"], strict=True):
+        shown.append(step.copy())
+        if is_exact(step) and "covered" not in step and may_cover(state, frame.flows, step):
+            arguments = {name: bound["shown"][0] for name, bound in step["arguments"].items()}
+            # One that needs an earlier step's effect fails now. Its call is then asked about.
+            with suppress(PreviewFailed):
+                shown[-1] |= {"preview": preview_of(asked.tool, arguments), "covered": True}
+    return {**plan, "steps": limited(shown)}
+
+
+def _as_approved(asked: PlannedStep, stored: PlanStep) -> PlannedStep:
+    arguments = dict(asked.arguments)
+    for name, bound in stored["arguments"].items():
+        # An argument that took its default is exact, and its default may differ on a replay.
+        if isinstance(arguments.get(name), Within) and bound != asked.stored["arguments"][name]:
+            values = tuple(map(asked.tool.signature.codecs[name].decode, bound["shown"]))
+            exact = bound["limit"] == "exactly"
+            arguments[name] = values[0] if exact else Within(bound["limit"], values)
+    return PlannedStep(asked.tool, arguments, stored["times"], stored)

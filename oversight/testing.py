@@ -11,10 +11,11 @@ from typing import Any, NamedTuple
 from approvals import control
 from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
+from approvals.checkpoints.narrowing import StepChanges
 from approvals.gate.journal import claim
 from approvals.gate.starting import begin
 from approvals.private import private_database
-from approvals.words import new_id, stream_of
+from approvals.words import REQUESTER, new_id, stream_of
 from audit import log
 from audit.access import Actor, Role
 from audit.events import Event
@@ -26,7 +27,19 @@ from oversight.flows import Flow
 from oversight.providers.base import ProviderError, Question, Reply
 from oversight.tools import Tool
 
-__all__ = ["Simulation", "approve", "expire", "happened", "not_happened", "reject", "simulate"]
+__all__ = [
+    "Simulation",
+    "answer",
+    "approve",
+    "edit_plan",
+    "edit_result",
+    "expire",
+    "happened",
+    "not_happened",
+    "reject",
+    "send_back",
+    "simulate",
+]
 
 
 def approve(**edits: Any) -> Decision:
@@ -35,6 +48,22 @@ def approve(**edits: Any) -> Decision:
 
 def reject(reason: str) -> Decision:
     return Decision("reject", "", reason)
+
+
+def edit_plan(steps: StepChanges) -> Decision:
+    return Decision("approve", "", steps=steps)
+
+
+def edit_result(value: Any) -> Decision:
+    return Decision("approve", "", result=plain(value))
+
+
+def send_back(reason: str) -> Decision:
+    return Decision("send_back", "", reason)
+
+
+def answer(value: Any) -> Decision:
+    return Decision("answer", "", result=plain(value))
 
 
 def happened(result: Any = None) -> Decision:
@@ -145,7 +174,8 @@ def _review(opened: Event, review: Decision) -> None:
     if review.verdict == "expire":
         decisions.expire(checkpoint_id)
     while decisions.snapshot(checkpoint_id).status == "pending":
-        reviewer = Actor(new_id(), "A reviewer", frozenset({Role.REVIEWER}), groups)
+        who, now = "test" if REQUESTER in groups else new_id(), datetime.now(UTC)
+        reviewer = Actor(who, "A reviewer", frozenset({Role.REVIEWER}), groups, authenticated=now)
         decisions.decide(reviewer, checkpoint_id, replace(review, digest=opened.entry["digest"]))
 
 

@@ -102,6 +102,11 @@ class Tool(Generic[P, R]):
     def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
         return self.signature.final(given)
 
+    def final_argument(self, name: str, given: Any) -> tuple[Json, Json]:
+        if name not in self.signature.codecs:
+            raise Invalid(f"{name}: {self.name} no longer has this argument.")
+        return self.signature.codecs[name].final(given, name)
+
     def argument_schemas(self) -> dict[str, dict[str, Any]]:
         return {name: codec.schema() for name, codec in self.signature.codecs.items()}
 

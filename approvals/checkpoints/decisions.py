@@ -1,28 +1,36 @@
 """Settling a checkpoint: by a person's decision, or by its deadline."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
 
+from django.utils.formats import number_format
+from django.utils.translation import gettext as _
+
 from approvals import catalog, sql
-from approvals.checkpoints import requests
-from approvals.checkpoints.edits import edit
+from approvals.checkpoints import edits, requests, votes
+from approvals.checkpoints.narrowing import StepChanges, narrow
 from approvals.signals import run_ready
 from approvals.words import CheckpointStatus, Kind, Status, is_id
 from audit import database, log
 from audit.access import Actor, Role
 from audit.database import Conflict
-from audit.errors import Forbidden, Invalid, NotFound, Stale
+from audit.errors import Forbidden, Invalid, NotFound, Stale, Unconfirmed
 from audit.events import Event, Head
+from audit.language import gettext_noop
 from audit.statements import Change
 from audit.values import Json
 
 MAX_REASON = 10_000
 VERDICTS = {
-    Kind.PLAN: ("approve", "reject"),
+    Kind.PLAN: ("approve", "reject", "send_back"),
     Kind.ACTION: ("approve", "reject"),
+    Kind.RESULT: ("approve", "reject", "send_back"),
+    Kind.QUESTION: ("answer", "reject"),
     Kind.IN_DOUBT: ("happened", "not_happened"),
 }
+_WITH_RESULT = {(Kind.IN_DOUBT, "happened"), (Kind.QUESTION, "answer"), (Kind.RESULT, "approve")}
 
 
 @dataclass(frozen=True)
@@ -30,8 +38,10 @@ class Decision:
     verdict: str
     digest: str  # Of what the reviewer was shown.
     reason: str = ""
-    arguments: dict[str, Json] | None = None  # Edits, with an approval.
-    result: Json = None  # With `happened`.
+    arguments: dict[str, Json] | None = None  # Edits, with the approval of an action.
+    result: Json = None  # What happened, the answer, or a result as edited.
+    steps: StepChanges | None = None  # Edits, with the approval of a plan.
+    context: Mapping[str, Json] = field(default_factory=dict)  # How it was made, for the log.
 
 
 @dataclass(frozen=True)
@@ -47,6 +57,10 @@ class Snapshot:
     head: Head
 
     @property
+    def for_requester(self) -> bool:
+        return self.opened.entry.get("audience") == "requester"
+
+    @property
     def overdue(self) -> bool:
         deadline = requests.deadline_of(self.opened)
         return deadline is not None and deadline <= datetime.now(UTC)
@@ -55,40 +69,59 @@ class Snapshot:
 def snapshot(checkpoint_id: str) -> Snapshot:
     found = database.rows(sql.READ_CHECKPOINT, checkpoint_id) if is_id(checkpoint_id) else []
     if not found:
-        raise NotFound("There is no such checkpoint.")
-    run_id, root, started_by, on_behalf_of, status, _, _ = found[0]
-    events = [Event.parse(line, body) for *_, line, body in found]
+        raise NotFound(_("There is no such checkpoint."))
+    run_id, root, started_by, on_behalf_of, status = found[0][:5]
+    events = [Event.parse(*row[5:]) for row in found]
     voted = (event for event in events if event.type == "checkpoint.voted")
-    votes = [vote for vote in voted if vote.entry["checkpoint"] == checkpoint_id]
+    given = [vote for vote in voted if vote.entry["checkpoint"] == checkpoint_id]
     head = log.head_after(events[-1])
-    return Snapshot(run_id, root, (started_by, on_behalf_of), status, events[0], votes, head)
+    return Snapshot(run_id, root, (started_by, on_behalf_of), status, events[0], given, head)
 
 
 def require_decider(actor: Actor, seen: Snapshot) -> None:
     """Raises unless this person may decide this checkpoint now."""
-    actor.require(Role.REVIEWER)
-    if actor.id in seen.requesters:
-        raise Forbidden("Nobody decides on a run that they started or that was started for them.")
+    if seen.for_requester:
+        if actor.id not in seen.requesters:
+            raise Forbidden(_("This question is for whoever started the run."))
+    else:
+        actor.require(Role.REVIEWER)
+        if actor.id in seen.requesters:
+            raise Forbidden(
+                _("Nobody decides on a run that they started or that was started for them.")
+            )
     if not actor.reaches(seen.root):
         raise Forbidden(f"This token is not valid for the flow {seen.root}.")
     if seen.status != CheckpointStatus.PENDING:
-        raise Stale(f"This checkpoint is settled: {seen.status.replace('_', ' ')}.")
+        status = _(seen.status.replace("_", " "))
+        raise Stale(_("This checkpoint is settled: %(status)s.") % {"status": status})
     groups = requests.deciding_groups(seen.opened.body["needs"])
-    if groups and actor.groups.isdisjoint(groups):
-        raise Forbidden(f"This is for the group {' or '.join(groups)} to decide.")
+    held = votes.groups_of(votes.vote_of(actor, seen.opened), requests.handling_of(seen.opened))
+    if groups and held.isdisjoint(groups) and not seen.for_requester:
+        if not actor.borrowed.isdisjoint(groups):
+            raise Forbidden(_("A rule does not let a deputy decide this."))
+        cause = _("This is for the group %(groups)s to decide.")
+        raise Forbidden(cause % {"groups": _(" or ").join(groups)})
+
+
+def require_confirmed(actor: Actor, opened: Event) -> None:
+    if not votes.confirmed(votes.vote_of(actor, opened), requests.handling_of(opened)):
+        raise Unconfirmed(
+            _("A rule wants this decided in the browser, just after you confirm who you are.")
+        )
 
 
 def decide(actor: Actor, checkpoint_id: str, decision: Decision) -> Event:
-    actor.require(Role.REVIEWER)
+    if decision.verdict != "answer":
+        actor.require(Role.REVIEWER)
     late = False
     while True:
         seen = snapshot(checkpoint_id)
         require_decider(actor, seen)
         if late or seen.overdue:
             expire(checkpoint_id)
-            raise Stale("The deadline has passed, so this checkpoint has expired.")
+            raise Stale(_("The deadline has passed, so this checkpoint has expired."))
         if decision.digest != seen.opened.entry["digest"]:
-            raise Stale("The digest is not that of this checkpoint. Look at it again.")
+            raise Stale(_("The digest is not that of this checkpoint. Look at it again."))
         deadline = requests.deadline_of(seen.opened)
         in_time = [Change(sql.BEFORE_DEADLINE, (deadline,))] if deadline else []
         event = _event(actor, seen, decision)
@@ -102,7 +135,7 @@ def decide(actor: Actor, checkpoint_id: str, decision: Decision) -> Event:
 
 def expire(checkpoint_id: str) -> None:
     while (seen := snapshot(checkpoint_id)).status == CheckpointStatus.PENDING:
-        body = {"reason": "Nobody decided before the deadline."}
+        body = {"reason": gettext_noop("Nobody decided before the deadline.")}
         try:
             _commit(
                 seen, requests.about(seen.opened, "checkpoint.expired", body, verdict="expired")
@@ -133,25 +166,48 @@ def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
 
 
 def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
-    _check_form(Kind(seen.opened.entry["kind"]), decision)
-    body: dict[str, Any] = {"reason": decision.reason.strip(), "groups": sorted(actor.groups)}
-    fields: dict[str, Any] = {"verdict": decision.verdict}
-    settles = True
+    _check_form(seen.opened, decision)
+    # Saying no is always safe.
+    if decision.verdict not in ("reject", "send_back"):
+        require_confirmed(actor, seen.opened)
+    body = {**decision.context, "reason": decision.reason.strip(), "groups": sorted(actor.groups)}
+    if decision.verdict == "approve":
+        return _approval(actor, seen, decision, body)
     if decision.verdict == "happened":
-        body["result"] = _tool(seen).stored_result(decision.result)
+        tool = catalog.loaded_tool(seen.opened.entry["tool"])
+        body["result"] = tool.stored_result(decision.result)
     elif decision.verdict == "not_happened":
         _require_no_late_result(seen)
-    elif decision.verdict == "approve":
-        if decision.arguments and (edits := edit(_tool(seen), seen.opened, decision.arguments)):
-            body |= {**edits, "shown": decision.digest}
-            fields |= {"digest": requests.digest_of(seen.opened.body | edits), "edited": True}
-        # Earlier votes were for other arguments if these are edited. The gate then asks anew.
-        edited = "arguments" in body
-        body["votes"] = _votes(actor, seen, [] if edited else seen.votes)
-        settles = edited or requests.satisfied(seen.opened.body["needs"], body["votes"])
-    type = "checkpoint.decided" if settles else "checkpoint.voted"
-    # Only the vote that settles it carries the verdict, which is what the gate looks for.
-    return requests.about(seen.opened, type, body, actor.id, **(fields if settles else {}))
+    elif decision.verdict == "answer":
+        body["result"] = edits.fitting(seen.opened, decision.result)
+    # A requester's answer is data for the flow. It must never count as oversight.
+    type = "checkpoint.answered" if seen.for_requester else "checkpoint.decided"
+    return requests.about(seen.opened, type, body, actor.id, verdict=decision.verdict)
+
+
+def _approval(actor: Actor, seen: Snapshot, decision: Decision, body: dict[str, Json]) -> Event:
+    opened, changed = seen.opened, _changes(seen.opened, decision)
+    # Earlier votes were for something else if this is edited.
+    body["votes"] = _votes(actor, seen, [] if changed else seen.votes)
+    enough = votes.satisfied(opened.body["needs"], body["votes"], requests.handling_of(opened))
+    if not (changed or enough):
+        # Only the vote that settles it carries the verdict, which is what the gate looks for.
+        return requests.about(opened, "checkpoint.voted", body, actor.id)
+    fields: dict[str, Any] = {"verdict": "approve"}
+    if changed:
+        again = not enough or bool(changed.get("raised"))  # As edited, it is put to people anew.
+        body |= {**changed, "shown": decision.digest, "again": again}
+        edited = {"value": changed["result"]} if "result" in changed else changed
+        fields |= {"digest": requests.digest_of(opened.body | edited), "edited": True}
+    return requests.about(opened, "checkpoint.decided", body, actor.id, **fields)
+
+
+def _changes(opened: Event, decision: Decision) -> dict[str, Json]:
+    if decision.arguments:
+        return edits.edit(catalog.loaded_tool(opened.entry["tool"]), opened, decision.arguments)
+    if decision.steps:
+        return narrow(opened.body["plan"], decision.steps)
+    return {} if decision.result is None else edits.edit_result(opened, decision.result)
 
 
 def _require_no_late_result(seen: Snapshot) -> None:
@@ -159,33 +215,40 @@ def _require_no_late_result(seen: Snapshot) -> None:
         e for e in log.read(seen.head.stream) if e.entry.get("step") == seen.opened.entry["step"]
     ]
     if any(event.type == "step.late" and event.body["type"] == "tool.result" for event in own):
-        raise Stale("The tool has returned since, so it did happen. Its result is in the timeline.")
+        raise Stale(
+            _("The tool has returned since, so it did happen. Its result is in the timeline.")
+        )
 
 
 def _votes(actor: Actor, seen: Snapshot, earlier: list[Event]) -> list[dict[str, Json]]:
     if actor.id in seen.opened.body.get("barred", ()):
-        raise Forbidden("You raised a number here, so someone else must approve it.")
-    votes = [{"actor": vote.entry["actor"], "groups": vote.body["groups"]} for vote in earlier]
-    if any(vote["actor"] == actor.id for vote in votes):
-        raise Stale("You have approved this already. It is waiting for another reviewer.")
-    return [*votes, {"actor": actor.id, "groups": sorted(actor.groups)}]
+        raise Forbidden(_("You raised a number here, so someone else must approve it."))
+    given = [vote.body["votes"][-1] for vote in earlier]
+    if any(vote["actor"] == actor.id for vote in given):
+        raise Stale(_("You have approved this already. It is waiting for another reviewer."))
+    return [*given, votes.vote_of(actor, seen.opened)]
 
 
-def _check_form(kind: Kind, decision: Decision) -> None:
-    if decision.verdict not in VERDICTS[kind]:
-        raise Invalid(f"The verdict here must be {' or '.join(VERDICTS[kind])}.")
+def verdicts_for(opened: Event) -> tuple[str, ...]:
+    # The flow is in the middle of a call there, and cannot plan again.
+    kind = Kind.ACTION if "departure" in opened.body else Kind(opened.entry["kind"])
+    return ("answer",) if "audience" in opened.entry else VERDICTS[kind]
+
+
+def _check_form(opened: Event, decision: Decision) -> None:
+    given, verdicts = (Kind(opened.entry["kind"]), decision.verdict), verdicts_for(opened)
+    if decision.verdict not in verdicts:
+        raise Invalid(f"The verdict here must be {' or '.join(verdicts)}.")
     if decision.verdict == "reject" and not decision.reason.strip():
-        raise Invalid("A rejection needs a reason.")
+        raise Invalid(_("A rejection needs a reason."))
+    if decision.verdict == "send_back" and not decision.reason.strip():
+        raise Invalid(_("Sending it back needs a reason that says what to change."))
     if len(decision.reason) > MAX_REASON:
-        raise Invalid(f"A reason may have at most {MAX_REASON:,} characters.")
-    if decision.arguments and (kind, decision.verdict) != (Kind.ACTION, "approve"):
+        most = {"most": number_format(MAX_REASON, force_grouping=True)}
+        raise Invalid(_("A reason may have at most %(most)s characters.") % most)
+    if decision.arguments and given != (Kind.ACTION, "approve"):
         raise Invalid("Arguments can be edited only when approving an action.")
-    if decision.result is not None and decision.verdict != "happened":
-        raise Invalid("A result belongs only with the verdict `happened`.")
-
-
-def _tool(seen: Snapshot) -> catalog.ToolSpec:
-    name = seen.opened.entry["tool"]
-    if name not in catalog.tools:
-        raise Invalid(f"The tool {name} is no longer loaded, so its values cannot be checked.")
-    return catalog.tools[name]
+    if decision.steps and (given != (Kind.PLAN, "approve") or "departure" in opened.body):
+        raise Invalid("Steps can be changed only when approving a whole plan.")
+    if decision.result is not None and given not in _WITH_RESULT:
+        raise Invalid("A result belongs only with `happened`, `answer` or a result's approval.")

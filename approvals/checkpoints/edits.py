@@ -1,10 +1,14 @@
-"""A reviewer's changes to the arguments of a call."""
+"""A reviewer's changes to the arguments of a call or to a result, and a person's answer."""
+
+from django.utils.translation import gettext as _
 
 from approvals.catalog import ToolSpec
 from approvals.gate.bounds import is_number
-from audit.errors import Invalid
+from audit.errors import Invalid, TooLarge
 from audit.events import Event
 from audit.values import Json, canonical
+
+MAX_ANSWER_BYTES = 2**20
 
 
 def edit(tool: ToolSpec, opened: Event, given: dict[str, Json]) -> dict[str, Json]:
@@ -17,13 +21,34 @@ def edit(tool: ToolSpec, opened: Event, given: dict[str, Json]) -> dict[str, Jso
         if canonical(value) != canonical(before.values[name])
     ]
     if fixed := [name for name in changed if name not in opened.body["editable"]]:
-        raise Invalid(f"{', '.join(fixed)} cannot be edited.")
+        raise Invalid(_("%(names)s cannot be edited.") % {"names": ", ".join(fixed)})
     if not changed:
         return {}
     return {
         "arguments": before.stored | {name: after.stored[name] for name in changed},
         "raised": any(_raised(before.values[name], after.values[name]) for name in changed),
     }
+
+
+def edit_result(opened: Event, given: Json) -> dict[str, Json]:
+    if canonical(given) == canonical(opened.body["value"]):
+        return {}
+    if not opened.body["editable"]:
+        raise Invalid(_("This result cannot be edited. Send it back with a comment."))
+    return {"result": fitting(opened, given), "raised": _raised(opened.body["value"], given)}
+
+
+def fitting(opened: Event, given: Json) -> Json:
+    """Checks a value against the request's schema. The worker then checks it against the type."""
+    from jsonschema import Draft202012Validator, exceptions  # Slow to import.
+
+    if len(canonical(given)) > MAX_ANSWER_BYTES:
+        raise TooLarge(_("An answer may have at most %(most)s bytes.") % {"most": MAX_ANSWER_BYTES})
+    faults = Draft202012Validator(opened.body["schema"]).iter_errors(given)
+    if fault := exceptions.best_match(faults):
+        place = ".".join(map(str, ["result", *fault.absolute_path]))
+        raise Invalid(f"{place}: {fault.message[:300]}")
+    return given
 
 
 def _raised(before: Json, after: Json) -> bool:

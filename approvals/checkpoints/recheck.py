@@ -17,9 +17,11 @@ from approvals.words import CheckpointStatus, Effect, Kind, Verdict
 from audit import log
 from audit.database import Conflict
 from audit.events import Event
+from audit.language import gettext_noop
 
 BATCH = 100
-REASON = "The policy or the dial became stricter while this was waiting."
+REASON = gettext_noop("The policy or the dial became stricter while this was waiting.")
+_AUTHORITY = ("authenticated_within", "deputies", "escalate", "escalate_to", "escalate_for")
 _checked = ""  # The last revision against which this process has checked them all.
 
 
@@ -48,6 +50,8 @@ def _outdated(opened: Event, state: Control) -> bool:
     body = opened.body
     if "flows" not in body:  # A guard's question about a model call, on which no rule has a say.
         return False
+    if (kind := Kind(opened.entry["kind"])) in (Kind.RESULT, Kind.QUESTION):
+        return _stricter(foresight.of_consultation(state, body["flows"], kind), opened)
     if "tool" not in body:
         return _stricter(foresight.of_plan(state, body["flows"], body["plan"])[0], opened)
     call = Proposal.recorded(opened.entry, body)
@@ -55,7 +59,10 @@ def _outdated(opened: Event, state: Control) -> bool:
     if ruling.verdict is Verdict.DENY:
         return True
     if "departure" in body:
-        return _stricter(foresight.of_departure(ruling), opened)
+        return _stricter(foresight.of_departure(state, call.flows, ruling), opened)
+    # The plan's approval answered those rules, and this checkpoint is for the others.
+    if body.get("met_by_plan") and (rest := [g for g in ruling.grounds if not g.by_plan]):
+        ruling = Ruling.of(rest)
     unplanned = call.effect is not Effect.READ and body["plan_step"] is None
     return (unplanned and state.demands_plan(call.flows)) or _stricter(ruling, opened)
 
@@ -64,6 +71,9 @@ def _stricter(ruling: Ruling, opened: Event) -> bool:
     if ruling.verdict is not Verdict.ASK:
         return False
     sooner = standing.deadline(opened, ruling) != requests.deadline_of(opened)
+    was, now = requests.handling_of(opened), ruling.handling
+    if any(was.get(key) != now.get(key) for key in _AUTHORITY):
+        return True
     return sooner or not _implies(opened.body["needs"], ruling.needs)
 
 

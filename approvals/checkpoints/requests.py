@@ -63,7 +63,8 @@ def open_row(run_id: str, entry: dict[str, Any], opened: Event) -> Change:
     names = (entry["checkpoint"], run_id, entry["seq"], entry["kind"], entry["flow"])
     marked = f",{','.join(groups)}," if groups else ""
     urgency = (opened.time, deadline_of(opened), int(risk_of(opened)))
-    return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *urgency))
+    deputies = handling_of(opened).get("deputies", True)
+    return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *urgency, deputies))
 
 
 def close_row(closing: Event) -> Change:

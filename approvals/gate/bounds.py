@@ -23,6 +23,10 @@ class PlanStep(TypedDict):
     arguments: dict[str, Bound]
     via: NotRequired[list[str]]  # The nested flows that lead to the tool.
     replaced: NotRequired[bool]  # By a departure that was approved.
+    struck: NotRequired[bool]  # By a reviewer.
+    # Set if a rule lets the plan's approval stand for this exact call, with the preview shown.
+    covered: NotRequired[bool]
+    preview: NotRequired[Json]
 
 
 class Plan(TypedDict):
@@ -37,6 +41,10 @@ def exact_step(tool: str, effect: str, arguments: Arguments) -> PlanStep:
         for name, shown in arguments.stored.items()
     }
     return PlanStep(tool=tool, effect=effect, times=1, arguments=bounds)
+
+
+def is_exact(step: PlanStep) -> bool:
+    return all(bound["limit"] == "exactly" for bound in step["arguments"].values())
 
 
 def is_number(value: Json) -> bool:

@@ -8,7 +8,10 @@ from approvals.catalog import Arguments
 from approvals.gate.bounds import Plan, PlanStep, beyond, exact_step, fits
 from approvals.words import Effect
 from audit.events import Event
+from audit.language import gettext_noop
 from audit.values import Json
+
+STRUCK = gettext_noop("A reviewer struck this step from the plan.")
 
 
 class Departure(TypedDict):
@@ -31,7 +34,7 @@ class Clause:
     """One step of the plan, with the run's steps that drew on it."""
 
     step: PlanStep
-    deadline: datetime
+    approval: tuple[Event, Event]  # The request and its decision.
     added: bool = False  # Approved as a departure, so it stands outside the order.
     replaced_by: "Clause | None" = None
     used: set[str] = field(default_factory=set)
@@ -39,21 +42,33 @@ class Clause:
     rejections: list[tuple[dict[str, Json], str]] = field(default_factory=list)
 
     @property
+    def deadline(self) -> datetime:
+        return datetime.fromisoformat(self.approval[0].body["deadline"])
+
+    @property
+    def struck(self) -> bool:
+        return self.step.get("struck", False)
+
+    @property
     def open(self) -> bool:
-        return not self.replaced_by and len(self.used) < self.step["times"]
+        return not (self.replaced_by or self.struck) and len(self.used) < self.step["times"]
 
     @property
     def passed(self) -> bool:
         """A call that failed or was denied still holds back the steps after it."""
         if self.replaced_by:
             return self.replaced_by.passed
-        return self.step["effect"] == Effect.READ or (bool(self.used) and self.used == self.settled)
+        if self.struck or self.step["effect"] == Effect.READ:
+            return True
+        return bool(self.used) and self.used == self.settled
 
     @property
     def width(self) -> int:
         return sum(bound["limit"] != "exactly" for bound in self.step["arguments"].values())
 
     def rejected(self, arguments: Arguments) -> str | None:
+        if self.struck:
+            return self.approval[1].body["reason"] or STRUCK
         reasons = (
             why for seen, why in self.rejections if not self.open or seen == arguments.values
         )
@@ -74,18 +89,22 @@ class Contract:
         return {**self.plan, "steps": steps}
 
     def close_plan(self, opened: Event, closing: Event) -> None:
-        plan, departure = opened.body["plan"], opened.body.get("departure")
-        deadline = datetime.fromisoformat(opened.body["deadline"])
+        if closing.body.get("again"):
+            return
+        plan = closing.body.get("plan") or opened.body["plan"]
+        departure, approval = opened.body.get("departure"), (opened, closing)
         steps = [departure["step"]] if departure else plan["steps"]
         if closing.verdict != "approve":
-            refusal = Refusal(closing.verdict or "", closing.body["reason"])
+            refusal = Refusal(
+                "expired" if closing.verdict == "expired" else "reject", closing.body["reason"]
+            )
             self._refused += [(step, refusal) for step in steps]
         elif departure:
-            self.clauses.append(Clause(steps[0], deadline, added=True))
+            self.clauses.append(Clause(steps[0], approval, added=True))
             if departure["replaces"]:
                 self.clauses[departure["nearest"]].replaced_by = self.clauses[-1]
         else:
-            self.plan, self.clauses = plan, [Clause(step, deadline) for step in steps]
+            self.plan, self.clauses = plan, [Clause(step, approval) for step in steps]
             self._refused, self._drawn_on = [], {}
 
     def draw(self, key: str, place: int) -> Clause:
@@ -107,6 +126,9 @@ class Contract:
         if self.plan is None:
             return None
         fitting = [n for n, c in enumerate(self.clauses) if fits(c.step, tool, arguments.values)]
+        # What a reviewer struck must not run under a wider step that they kept.
+        struck = (self.clauses[n].width for n in fitting if self.clauses[n].struck)
+        widest = min(struck, default=len(arguments.values))
 
         def preference(n: int) -> tuple[bool, bool, int]:
             # A retry keeps its place. Otherwise the narrowest step, so that a wider one stays free.
@@ -116,7 +138,7 @@ class Contract:
         for n in sorted(fitting, key=preference):
             clause = self.clauses[n]
             free = clause.open and clause.rejected(arguments) is None and self._in_turn(n)
-            if free or key in clause.used:
+            if (free and clause.width <= widest) or key in clause.used:
                 return n
         for n in fitting:
             if (reason := self.clauses[n].rejected(arguments)) is not None:

@@ -20,17 +20,20 @@ from approvals.gate.journal import Released
 from approvals.gate.passage import Guards, Outcome, Passage, Shown
 from approvals.gate.steps import Call, Step
 from approvals.policy.verdicts import Ground, Ruling
-from approvals.words import Status, Verdict
+from approvals.words import Kind, Status, Verdict
 from audit.database import Conflict
 from audit.events import Event
 from audit.key_files import KeyUnusable
+from audit.language import gettext_noop
 from audit.statements import Change
 
 logger = logging.getLogger(__name__)
 P = ParamSpec("P")
 R = TypeVar("R")
 
-_OUT_OF_REACH = Ground(Verdict.DENY, "reach", "The flow does not list this in tools= or flows=.")
+_OUT_OF_REACH = Ground(
+    Verdict.DENY, "reach", gettext_noop("The flow does not list this in tools= or flows=.")
+)
 _EARLIEST = datetime.min.replace(tzinfo=UTC)
 
 
@@ -67,6 +70,16 @@ def admit_model(step: Step, call: Call, request: Shown, model: str, guards: Guar
 
 def propose_plan(step: Step, plan: Plan) -> Event:
     return _pass(step, lambda passage: passage.hold() or passage.plan(plan))
+
+
+def consult(step: Step, kind: Kind, shown: Shown) -> Event:
+    return _pass(step, lambda passage: passage.hold() or passage.consultation(kind, shown))
+
+
+def ask_requester(step: Step, shown: Shown, expires: timedelta) -> Event:
+    return _pass(
+        step, lambda passage: passage.hold() or passage.question_to_requester(shown, expires)
+    )
 
 
 def raise_doubt(step: Step, intent: Event, cause: str) -> Event:

@@ -1,26 +1,34 @@
 """Works out what the gate says to one step, under one control state. It commits nothing."""
 
 from collections.abc import Callable, Sequence
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from approvals.checkpoints import requests
 from approvals.control import Control
 from approvals.gate import foresight, standing
 from approvals.gate.bounds import Plan
-from approvals.gate.contract import Refusal
+from approvals.gate.contract import Clause, Departure, Refusal
 from approvals.gate.steps import Call, Guarded, Step
 from approvals.gate.tallies import CountedPast, RunPast
 from approvals.policy.verdicts import Ground, Proposal, Ruling
-from approvals.words import STAND_IN, Effect, Kind, Verdict
+from approvals.words import REQUESTER, STAND_IN, Effect, Kind, Verdict
 from audit.events import Event, event
+from audit.language import gettext_noop
 from audit.statements import Change
 from audit.values import Json
 
-_DOUBT_ASKS = Ground(Verdict.ASK, "in_doubt", "Nobody knows whether this took effect.")
-_NO_PLAN = Ground(Verdict.DENY, "plan_first", "This flow may not write before a plan is approved.")
+_DOUBT_ASKS = Ground(
+    Verdict.ASK, "in_doubt", gettext_noop("Nobody knows whether this took effect.")
+)
+_NO_PLAN = Ground(
+    Verdict.DENY, "plan_first", gettext_noop("This flow may not write before a plan is approved.")
+)
+_ASKS_REQUESTER = Ground(
+    Verdict.ASK, "question", gettext_noop("The flow asks whoever started it."), reviewers=REQUESTER
+)
 _MODELS_RUN = Ruling.of([Ground(Verdict.ALLOW, "default", "")])
-_TOO_LATE = Refusal("expired", "The approval ran out before the call could start.")
+_TOO_LATE = Refusal("expired", gettext_noop("The approval ran out before the call could start."))
 
 Guards = Callable[[], Guarded]
 Shown = dict[str, Json]
@@ -61,7 +69,9 @@ class Passage:
         """A refusal says that nothing happened, which an earlier attempt may leave open."""
         intent = outcome.event.type != "tool.intent" and self.step.open_intent()
         if intent and intent.entry["effect"] != Effect.READ:
-            return self.in_doubt(intent, "An attempt failed, and the call may not be repeated now.")
+            return self.in_doubt(
+                intent, gettext_noop("An attempt failed, and the call may not be repeated now.")
+            )
         return outcome
 
     def _tool(self, call: Call, guards: Guards) -> Outcome:
@@ -106,7 +116,7 @@ class Passage:
         return shown | {"numbers": numbers, "flows": self.step.flows}
 
     def _planned(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
-        effect, place, deadline = call.effect.value, None, None
+        effect, clause = call.effect.value, None
         if call.effect is not Effect.READ:
             contract = self.step.journal.history.contract
             place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
@@ -115,12 +125,40 @@ class Passage:
             if isinstance(place, Refusal):
                 return self._refuse(place, shown, rule="plan", effect=effect)
             if isinstance(place, dict):
-                shown |= {"plan": contract.amended(), "departure": place, "then": [ruling.verdict]}
-                return self._ask(Kind.PLAN, shown, foresight.of_departure(ruling), effect=effect)
+                return self._depart(call, ruling, shown | {"plan": contract.amended()}, place)
             shown["plan_step"] = place
-            deadline = None if place is None else contract.clauses[place].deadline
+            clause = None if place is None else contract.clauses[place]
         body = {**shown, "key": call.key, "repeatable": call.repeatable}
+        if clause and (met := standing.met_by_plan(clause, call, ruling)):
+            if rest := [ground for ground in ruling.grounds if ground not in met]:
+                ruling, shown = Ruling.of(rest), shown | {"met_by_plan": Ruling.of(met).why}
+            elif self._only_planned():
+                return self._by_plan(clause, ruling, shown, body, effect=effect)
+        deadline = clause.deadline if clause else None
         return self._approved(call, ruling, shown, "tool.intent", body, deadline)
+
+    def _depart(self, call: Call, ruling: Ruling, shown: Shown, departure: Departure) -> Outcome:
+        if covered := any(ground.by_plan for ground in ruling.grounds):
+            departure["step"] |= {"covered": True, "preview": call.preview}
+        shown |= {"departure": departure, "then": [foresight.outlook(ruling, covered)]}
+        asked = foresight.of_departure(self.state, self.step.flows, ruling)
+        return self._ask(Kind.PLAN, shown, asked, effect=call.effect.value)
+
+    def _only_planned(self) -> bool:
+        """False once a person was asked about this very call, or what became of it."""
+        opened = self.step.all("checkpoint.opened")
+        settled = len(self.step.since_settled()) < len(self.step.events)
+        return not settled and all(each.entry["kind"] == Kind.PLAN for each in opened)
+
+    def _by_plan(
+        self, clause: Clause, ruling: Ruling, shown: Shown, body: Shown, **fields: Any
+    ) -> Outcome:
+        opened, decided = clause.approval
+        fields |= {name: decided.entry[name] for name in ("checkpoint", "digest")}
+        body = {**body, "satisfied_by": "plan"}
+        return self._intent(
+            "tool.intent", body, ruling, standing.deadline(opened, ruling), fields, shown
+        )
 
     def model(self, call: Call, request: Shown, model: str, guards: Guards) -> Outcome:
         """`call` stands for the request wherever a person or a guard has a say."""
@@ -166,17 +204,36 @@ class Passage:
             assert approval
             deadline = standing.deadline(approval[0], ruling)
             fields |= {name: approval[1].entry[name] for name in ("checkpoint", "digest")}
+        elif type == "model.intent":
+            return Outcome(self.step.event(type, body, self._versions()))
+        return self._intent(type, body, ruling, deadline, fields, shown)
+
+    def _intent(
+        self,
+        type: str,
+        body: Shown,
+        ruling: Ruling,
+        deadline: datetime | None,
+        fields: dict[str, Any],
+        shown: Shown,
+    ) -> Outcome:
         if deadline and deadline <= self.now:
             return self._refuse(_TOO_LATE, shown, **fields)
         if self.step.open_intent():
             fields["retry"] = True
-        if type == "model.intent" and not approval:
-            return Outcome(self.step.event(type, body, self._versions()))
         return Outcome(self._ruled(type, body, ruling, **fields), deadline)
 
     def plan(self, plan: Plan) -> Outcome:
         ruling, then = foresight.of_plan(self.state, self.step.flows, plan)
         return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": self.step.flows}, ruling)
+
+    def consultation(self, kind: Kind, shown: Shown) -> Outcome:
+        ruling = foresight.of_consultation(self.state, self.step.flows, kind)
+        return self._ask(kind, {**shown, "flows": self.step.flows}, ruling)
+
+    def question_to_requester(self, shown: Shown, expires: timedelta) -> Outcome:
+        ruling = Ruling.of([_ASKS_REQUESTER._replace(expires=expires)])
+        return self._ask(Kind.QUESTION, shown, ruling, audience="requester")
 
     def in_doubt(self, intent: Event, cause: str) -> Outcome:
         shown = {name: intent.body[name] for name in ("tool", "arguments", "preview", "key")}
@@ -184,6 +241,9 @@ class Passage:
         approved = self.step.journal.history.requests.get(intent.entry.get("checkpoint", ""))
         groups = requests.deciding_groups(approved.body["needs"]) if approved else []
         ruling = Ruling.of([_DOUBT_ASKS._replace(reviewers=group) for group in groups or [""]])
+        if named := self.state.policy.deciders(Kind.IN_DOUBT, self.step.flows, shown["tool"]):
+            # A rule that names no group only adds its handling.
+            ruling = Ruling.of(named[:1]) if named[0].reviewers else ruling.with_grounds(named[:1])
         shown["cause"] = cause
         return self._ask(Kind.IN_DOUBT, shown, ruling, effect=intent.entry["effect"])
 
@@ -196,6 +256,7 @@ class Passage:
     def _ask(self, kind: Kind, shown: Shown, ruling: Ruling, **fields: Any) -> Outcome:
         # No deadline can settle what happened.
         expires = None if kind is Kind.IN_DOUBT else ruling.expires
+        shown = {**shown, "handling": handling} if (handling := ruling.handling) else shown
         body, named = requests.ask(kind, shown, ruling.needs, expires)
         return Outcome(self._ruled("checkpoint.opened", body, ruling, **named, **fields))
 

@@ -2,14 +2,18 @@
 
 from datetime import datetime
 
-from approvals.checkpoints import requests
+from approvals.checkpoints import votes
+from approvals.gate.contract import Clause
 from approvals.gate.steps import Call, Preview, Step
 from approvals.policy.verdicts import Ground, Ruling
 from approvals.words import Verdict
 from audit.events import Event
+from audit.language import gettext_noop
 from audit.values import Json, canonical
 
-ASK_AGAIN = Ruling.of([Ground(Verdict.ASK, "approval", "The earlier approval no longer fits.")])
+ASK_AGAIN = Ruling.of(
+    [Ground(Verdict.ASK, "approval", gettext_noop("The earlier approval no longer fits."))]
+)
 
 
 def lacking(step: Step, call: Call, ruling: Ruling) -> dict[str, Json]:
@@ -27,6 +31,15 @@ def lacking(step: Step, call: Call, ruling: Ruling) -> dict[str, Json]:
     # Whoever raised a number may not approve it, however often the checkpoint reopens.
     barred = opened.body.get("barred", []) + [decided.entry["actor"]] * (cause == "raised")
     return {"reopened": {"cause": cause, **earlier}, "barred": barred}
+
+
+def met_by_plan(clause: Clause, call: Call, ruling: Ruling) -> list[Ground]:
+    """The grounds for asking that the approval of the plan has answered."""
+    if not clause.step.get("covered") or _binding(call.preview) != _binding(clause.step["preview"]):
+        return []
+    given = clause.approval[1].body["votes"]
+    rulings = (Ruling.of([ground]) for ground in ruling.grounds if ground.by_plan)
+    return [r.grounds[0] for r in rulings if votes.satisfied(r.needs, given, r.handling)]
 
 
 def deadline(opened: Event, ruling: Ruling) -> datetime:
@@ -51,7 +64,7 @@ def _cause(
         return "preview"
     if call.preview and not set(call.preview["warnings"]) <= set(request["preview"]["warnings"]):
         return "preview"
-    if not requests.satisfied(ruling.needs, decision["votes"]):
+    if not votes.satisfied(ruling.needs, decision["votes"], ruling.handling):
         return "edited" if edited else "policy"
     shown = {ground.get("mark") for ground in request["why"]}
     if any(ground.mark and ground.mark not in shown for ground in ruling.grounds):

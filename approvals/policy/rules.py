@@ -10,12 +10,14 @@ from typing import Annotated, Any, Literal, NamedTuple, Self
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from approvals.policy import conditions
-from approvals.words import GROUP, Verdict
+from approvals.words import GROUP, Kind, Verdict
 
 DEFAULT_EXPIRY = timedelta(days=7)
 ANY_TOOL = "*"
 RUN = "run"
 MANAGED, ORGANISATION = "managed", "organisation"
+# In place of a tool, these say who decides a kind of checkpoint.
+CHECKPOINTS = {f"checkpoint({kind})": kind for kind in Kind if kind is not Kind.ACTION}
 PROVIDERS = ("anthropic",)
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
@@ -34,6 +36,10 @@ def _tool(name: str) -> str:
     if name != ANY_TOOL and not name.isidentifier():
         raise ValueError(f'name one tool, or "*" for all; patterns such as `{name}` do not match')
     return unicodedata.normalize("NFKC", name)  # As Python does with the function's name.
+
+
+def _subject(name: str) -> str:
+    return name.lower() if name.lower() in CHECKPOINTS else _tool(name)
 
 
 def _group(name: str) -> str:
@@ -71,17 +77,21 @@ Condition = Annotated[str, Field(max_length=2000), AfterValidator(conditions.che
 Amount = Annotated[Decimal, Field(ge=0, max_digits=18), BeforeValidator(unambiguous)]
 Count = Annotated[int, Field(ge=1), BeforeValidator(unambiguous)]
 Value = Annotated[str, AfterValidator(_value)]
+Group = Annotated[str, AfterValidator(_group)]
 ToolName = Annotated[str, AfterValidator(_tool)]
 
 # A key on the left has a meaning only beside the key on the right.
 _COMPANIONS = {"sum": "over", "per": "over", "within": "over", "same": "unless_after"}
+_COMPANIONS |= {"escalate": "escalate_to", "escalate_to": "escalate"}
+_HANDLING = {"remind", "escalate", "escalate_to", "claim", "deputies", "authenticated_within"}
+_FOR_ASKING = {"reviewers", "quorum", "expires", "satisfied_by", *_HANDLING}
 
 
 class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     id: str  # Its layer and place there, as in "organisation:3". Entries carry it.
     line: int
     verdict: Verdict
-    tool: ToolName
+    tool: Annotated[str, AfterValidator(_subject)]
     when: Condition | None = None
     # A limit: the rule matches once the calls, or their `sum`, would come to more than `over`.
     over: Amount | None = None
@@ -92,9 +102,16 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     unless_after: ToolName | None = None
     same: Value | None = None
     reason: Annotated[str, Field(max_length=2000)] = ""
-    reviewers: Annotated[str, AfterValidator(_group)] | None = None
+    reviewers: Group | None = None
     quorum: Annotated[Count, Field(le=20)] = 1
     expires: Duration | None = None
+    satisfied_by: Annotated[Literal["plan"], BeforeValidator(str.lower)] | None = None
+    remind: Duration | None = None
+    escalate: Duration | None = None
+    escalate_to: Group | None = None
+    claim: Duration | None = None
+    deputies: bool = True
+    authenticated_within: Duration | None = None
 
     @cached_property
     def flow(self) -> str | None:
@@ -104,7 +121,7 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         given = self.model_fields_set
-        if self.verdict is not Verdict.ASK and (odd := given & {"reviewers", "quorum", "expires"}):
+        if self.verdict is not Verdict.ASK and (odd := given & _FOR_ASKING):
             raise ValueError(f"`{min(odd)}` belongs only in an ask rule")
         if self.verdict is Verdict.ALLOW and (odd := given & {"over", "unless_after"}):
             raise ValueError(f"`{min(odd)}` belongs only in a deny or ask rule")
@@ -119,6 +136,29 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
             raise ValueError("`unless_after` names one tool, and `same` one of its arguments")
         if self.flow and self.expires and self.expires > DEFAULT_EXPIRY:
             raise ValueError("a flow's policy can only tighten, so it expires within 7d")
+        return self
+
+    @model_validator(mode="after")
+    def _handling_fits(self) -> Self:
+        if self.satisfied_by and self.model_fields_set & {"over", "unless_after"}:
+            raise ValueError("a plan cannot stand for a rule that looks at earlier calls")
+        if self.escalate and self.escalate >= (self.expires or DEFAULT_EXPIRY):
+            raise ValueError("`escalate` must come before the checkpoint expires")
+        if self.remind and self.remind < timedelta(minutes=1):
+            raise ValueError("reminders are at least 1m apart")
+        return self
+
+    @model_validator(mode="after")
+    def _fits_its_kind(self) -> Self:
+        if (kind := CHECKPOINTS.get(self.tool)) is None:
+            return self
+        if self.verdict is not Verdict.ASK:
+            raise ValueError(f"{self.tool} belongs only in an ask rule")
+        unfit = {"over", "unless_after", "satisfied_by"}
+        # One person answers, and no deadline can settle what happened.
+        unfit |= {Kind.QUESTION: {"quorum"}, Kind.IN_DOUBT: {"quorum", "expires"}}.get(kind, set())
+        if odd := self.model_fields_set & unfit:
+            raise ValueError(f"`{min(odd)}` has no meaning for {self.tool}")
         return self
 
 

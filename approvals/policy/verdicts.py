@@ -8,8 +8,10 @@ from decimal import Decimal
 from typing import Any, NamedTuple
 
 from approvals.policy import conditions
+from approvals.policy.handling import handling_of
 from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, Layer, Rule, flow_of
-from approvals.words import Effect, Verdict
+from approvals.words import Effect, Kind, Verdict
+from audit.language import gettext_noop
 from audit.values import Json
 
 DEFAULT = "default"
@@ -68,6 +70,11 @@ class Ground(NamedTuple):
     mark: str = ""  # An approval stands only if its reviewer was shown a ground with this mark.
     earlier_run: str = ""
     probabilistic: bool = False
+    source: Rule | None = None
+
+    @property
+    def by_plan(self) -> bool:
+        return bool(self.source and self.source.satisfied_by)
 
     def stored(self) -> dict[str, Json]:
         return {name: value for name in _STORED if (value := getattr(self, name))}
@@ -126,6 +133,10 @@ class Ruling:
         return needs
 
     @property
+    def handling(self) -> dict[str, Json]:
+        return handling_of([(g.reviewers, g.source) for g in self.grounds])
+
+    @property
     def expires(self) -> timedelta:
         return min(filter(None, (g.expires for g in self.grounds)), default=DEFAULT_EXPIRY)
 
@@ -139,11 +150,13 @@ class Bounds(NamedTuple):
 
 
 DEFAULTS = {
-    Effect.READ: Ground(Verdict.ALLOW, DEFAULT, "Reads run unless a rule says otherwise."),
-    Effect.REVERSIBLE: Ground(
-        Verdict.ALLOW, DEFAULT, "Reversible tools run unless a rule says otherwise."
+    Effect.READ: Ground(
+        Verdict.ALLOW, DEFAULT, gettext_noop("Reads run unless a rule says otherwise.")
     ),
-    Effect.IRREVERSIBLE: Ground(Verdict.ASK, DEFAULT, "This cannot be undone."),
+    Effect.REVERSIBLE: Ground(
+        Verdict.ALLOW, DEFAULT, gettext_noop("Reversible tools run unless a rule says otherwise.")
+    ),
+    Effect.IRREVERSIBLE: Ground(Verdict.ASK, DEFAULT, gettext_noop("This cannot be undone.")),
 }
 
 
@@ -169,11 +182,13 @@ class Policy:
 
     def grounds(self, call: Proposal, past: Past = NO_PAST) -> list[Ground]:
         """Every rule that matches, or else the default."""
-        context = {"args": call.args, "facts": call.facts, "tool": call.tool}
-        context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
         rules = self.rules_for(call.tool, call.flows)
-        grounds = [ground for rule in rules if (ground := _match(rule, call, context, past))]
-        return grounds or [DEFAULTS[call.effect]]
+        return _matching(rules, call, past) or [DEFAULTS[call.effect]]
+
+    def deciders(self, kind: Kind, flows: Sequence[str], tool: str = "") -> list[Ground]:
+        """The rules that say who decides this kind of checkpoint, from the highest layer down."""
+        rules = [r for r in self.rules_for(f"checkpoint({kind})", flows) if r.tool != ANY_TOOL]
+        return _matching(rules, Proposal(tool, Effect.IRREVERSIBLE, flows, {}, {}), NO_PAST)
 
     def judge(self, call: Proposal, past: Past = NO_PAST) -> Ruling:
         return Ruling.of(self.grounds(call, past))
@@ -202,6 +217,12 @@ class Policy:
         )
 
 
+def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
+    context = {"args": call.args, "facts": call.facts, "tool": call.tool}
+    context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
+    return [ground for rule in rules if (ground := _match(rule, call, context, past))]
+
+
 def _match(rule: Rule, call: Proposal, context: dict[str, Any], past: Past) -> Ground | None:
     holds = conditions.evaluate(rule.when, context) if rule.when else True
     if holds is False or (holds is None and rule.verdict is Verdict.ALLOW):
@@ -214,9 +235,8 @@ def _match(rule: Rule, call: Proposal, context: dict[str, Any], past: Past) -> G
         return None
     asked = (rule.reviewers, rule.quorum, rule.expires or DEFAULT_EXPIRY)
     mark = f"{rule.sum}/{rule.per}/{rule.over}/{rule.unless_after}" if finding else ""
-    return Ground(
-        rule.verdict, rule.id, rule.reason, rule.when, holds is None, *asked, finding, mark
-    )
+    said = (rule.verdict, rule.id, rule.reason, rule.when, holds is None)
+    return Ground(*said, *asked, finding, mark, source=rule)
 
 
 def _finding(rule: Rule, call: Proposal, past: Past) -> str | None:

@@ -46,7 +46,7 @@ api = Api(
     parser=StrictParser(),
     auth=Token(),  # A route that names no roles lets nobody through.
 )
-ANY_ROLE, OPERATING, REVIEWING = Token(*Role), Token(*runs.OPERATING), Token(Role.REVIEWER)
+ANY_ROLE, OPERATING = Token(*Role), Token(*runs.OPERATING)
 
 
 def _route(method: str, path: str, auth: Token, reply: type, status: int = 200) -> Callable[[F], F]:
@@ -101,26 +101,31 @@ def list_checkpoints(request: Call, query: Query[schemas.CheckpointQuery]) -> Ch
     rows, following = _page(request, visible, "id", query)
     if rows:
         note_read(request.auth, "list of checkpoints", **query.model_dump(mode="json"))
-    return Checkpoints(items=schemas.of_checkpoints(rows), next=following)
+    return Checkpoints(items=schemas.of_checkpoints(request.auth, rows), next=following)
 
 
 @_route("GET", "/checkpoints/{id}", ANY_ROLE, Checkpoint)
 def get_checkpoint(request: Call, id: str) -> Checkpoint:
     checkpoint = visibility.get_checkpoint(request.auth, id)
     note_read(request.auth, "checkpoint", stream=checkpoint.run.stream, checkpoint=id)
-    return schemas.of_checkpoints([checkpoint])[0]
+    return schemas.of_checkpoints(request.auth, [checkpoint])[0]
 
 
-@_route("POST", "/checkpoints/{id}/decision", REVIEWING, Checkpoint)
+@_route("POST", "/checkpoints/{id}/decision", OPERATING, Checkpoint)
 def decide(request: Call, id: str, body: schemas.Decision) -> Checkpoint:
-    """The checkpoint stays `pending` while it needs further approvals."""
+    """The checkpoint stays `pending` while it needs further approvals.
+
+    Only a reviewer decides. Whoever started a run answers the questions that it puts to them.
+    """
+    if body.verdict != "answer":
+        request.auth.require(Role.REVIEWER)
     checkpoint = visibility.get_checkpoint(request.auth, id)
     decision = decisions.Decision(
-        body.verdict, body.digest, body.reason or "", body.arguments, body.result
+        body.verdict, body.digest, body.reason or "", body.arguments, body.result, body.changes()
     )
     decisions.decide(request.auth, id, decision)
     checkpoint.refresh_from_db(fields=["status"])
-    return schemas.of_checkpoints([checkpoint])[0]
+    return schemas.of_checkpoints(request.auth, [checkpoint])[0]
 
 
 def _read_run(request: Call, run_id: str) -> Run:

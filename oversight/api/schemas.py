@@ -8,8 +8,12 @@ from pydantic import BaseModel, ConfigDict, Field
 
 from approvals import models, summaries
 from approvals.checkpoints.decisions import MAX_REASON, VERDICTS
+from approvals.checkpoints.narrowing import StepChanges
 from approvals.words import CheckpointStatus, Kind, Status
 from audit import log
+from audit.access import Actor
+from audit.errors import Invalid
+from audit.events import Event
 from audit.pages.paging import PAGE_SIZE
 from audit.subjects import MAX_NAME, MAX_SUBJECTS
 
@@ -24,7 +28,11 @@ ASKED = (
     "cause",
     "why",
     "needs",
+    "then",
+    "objection",
 )
+# What a flow puts to staff is not for the run's requester to read.
+CONSULTED = ("value", "before", "question", "data")
 
 
 class Shape(BaseModel):
@@ -45,16 +53,33 @@ class Stop(Shape):
     reason: str | None = Field(None, max_length=MAX_REASON)
 
 
+class StepChange(Shape):
+    index: int
+    """Its place in `plan.steps`, from 0."""
+    strike: bool = False
+    times: int | None = None
+    arguments: dict[str, Any] = {}
+    """A lower limit for `at_most`, the values to keep for `one_of`, one value for `anything`."""
+
+
 class Decision(Shape):
     verdict: str = Field(json_schema_extra={"enum": [*dict.fromkeys(sum(VERDICTS.values(), ()))]})
     digest: str
     """That of the checkpoint, as you read it."""
     reason: str | None = None
-    """A rejection needs one."""
+    """`reject` and `send_back` need one."""
     arguments: dict[str, Any] | None = None
     """Changes to `editable` arguments, when approving an action."""
     result: Any = None
-    """What the tool would have returned, with `happened`."""
+    """With `happened`, what the tool would have returned; the answer; or a result as edited."""
+    steps: list[StepChange] = []
+    """Steps to strike or narrow, when approving a plan."""
+
+    def changes(self) -> StepChanges:
+        changes = {s.index: s.model_dump(exclude={"index"}, exclude_none=True) for s in self.steps}
+        if len(changes) < len(self.steps):
+            raise Invalid("steps: name each index only once.")
+        return changes
 
 
 class Paging(Shape):
@@ -104,15 +129,29 @@ class Checkpoint(Shape):
     kind: Kind
     status: CheckpointStatus
     digest: str
-    """Covers `tool`, `arguments`, `preview`, `plan` and `departure`. A decision names it."""
+    """Covers the call, plan, result or question. A decision names it."""
     tool: str | None
     arguments: dict[str, Any] | None
     preview: dict[str, Any] | None
     plan: dict[str, Any] | None
     departure: dict[str, Any] | None
     """A write outside the approved plan, and how it differs."""
-    editable: list[str] | None
-    """The arguments that an approval may change."""
+    then: list[str] | None
+    """What each step will probably meet: a verdict, or `plan` if this approval lets it run."""
+    value: Any
+    """The result that is held. The run's requester gets null."""
+    before: Any
+    audience: str | None
+    """`requester` if the question is for whoever started the run."""
+    question: str | None
+    data: Any
+    """What the question is about."""
+    result_schema: dict[str, Any] | None
+    """The JSON Schema of an answer or an edited result."""
+    objection: str | None
+    """Why the last answer was not accepted."""
+    editable: list[str] | bool | None
+    """The arguments that an approval may change, or whether it may change the result."""
     reopened: dict[str, Any] | None
     """Why an earlier approval of this call no longer stands, and what was shown then."""
     cause: str | None
@@ -154,7 +193,13 @@ def of_runs(rows: Sequence[models.Run]) -> list[Run]:
     ]
 
 
-def of_checkpoints(rows: Sequence[models.Checkpoint]) -> list[Checkpoint]:
+def _consulted(reader: Actor, row: models.Checkpoint, opened: Event) -> dict[str, Any]:
+    own = reader.id in (row.run.started_by, row.run.on_behalf_of)
+    body = {} if own and "audience" not in opened.entry else opened.body
+    return {name: body.get(name) for name in CONSULTED}
+
+
+def of_checkpoints(reader: Actor, rows: Sequence[models.Checkpoint]) -> list[Checkpoint]:
     started = log.pick((row.stream, 1) for row in rows)
     return [
         Checkpoint(
@@ -169,7 +214,10 @@ def of_checkpoints(rows: Sequence[models.Checkpoint]) -> list[Checkpoint]:
             tool=row.tool or None,
             opened=row.opened,
             deadline=row.deadline,
+            audience=opened.entry.get("audience"),
+            result_schema=opened.body.get("schema"),
             **{name: opened.body.get(name) for name in ASKED},
+            **_consulted(reader, row, opened),
         )
         for row, opened, title in summaries.of_checkpoints(rows)
     ]

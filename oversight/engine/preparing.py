@@ -67,18 +67,10 @@ class Preparation:
             return self._call(arguments, None)
         approval = self.step.approval()
         edited = approval and "arguments" in approval[1].body
-        unedited = self._preview(approval[0].body["arguments"]) if approval and edited else None
-        return self._call(arguments, self._preview(arguments.stored), unedited)
-
-    def _preview(self, stored: dict[str, Json]) -> Preview:
-        describe, decode = self.tool.preview, self.tool.signature.decode
-        assert describe
-        preview, error = attempt(
-            lambda: stored_preview(describe(**decode(stored))), self.tool.timeout
+        unedited = (
+            preview_of(self.tool, approval[0].body["arguments"]) if approval and edited else None
         )
-        if error:
-            raise PreviewFailed(error)
-        return dict(preview)
+        return self._call(arguments, preview_of(self.tool, arguments.stored), unedited)
 
     def _call(
         self, arguments: Arguments, preview: Preview | None, unedited: Preview | None = None
@@ -96,6 +88,16 @@ class Preparation:
             preview=preview,
             unedited_preview=unedited,
         )
+
+
+def preview_of(tool: "Tool[..., Any]", stored: dict[str, Json]) -> Preview | None:
+    if (describe := tool.preview) is None:
+        return None
+    decode = tool.signature.decode
+    preview, error = attempt(lambda: stored_preview(describe(**decode(stored))), tool.timeout)
+    if error:
+        raise PreviewFailed(error)
+    return dict(preview)
 
 
 def _on_record(events: list[Event]) -> dict[str, Json] | None:

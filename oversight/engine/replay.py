@@ -19,7 +19,7 @@ from audit import database
 from audit.events import Event, event
 from audit.values import Json, canonical
 from oversight.engine.codecs import Codec, as_written
-from oversight.errors import Denied, Expired, NotAllowed, Rejected
+from oversight.errors import Denied, Expired, NotAllowed, Rejected, SentBack
 from oversight.providers.base import Model
 
 if TYPE_CHECKING:
@@ -31,6 +31,7 @@ MAX_SWALLOWED = 100
 MAX_BACKOFF = 60.0
 REFUSALS: dict[str | None, type[NotAllowed]] = {
     "reject": Rejected,
+    "send_back": SentBack,
     "deny": Denied,
     "expired": Expired,
 }
@@ -173,7 +174,9 @@ def current(what: str) -> Frame:
 def describe(first: Event) -> str:
     if tool := first.entry.get("tool"):
         return f"a call of {tool}"
-    kinds = {"model": "a decision point", "checkpoint": "a plan", "value": "a recorded value"}
+    if first.type == "checkpoint.opened":
+        return f"a {first.entry['kind']}"
+    kinds = {"model": "a decision point", "value": "a recorded value"}
     return kinds.get(first.type.partition(".")[0], "a nested flow")
 
 
