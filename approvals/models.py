@@ -1,13 +1,16 @@
 """Accounts, and the small indexes into the log. Index rows hold no user content."""
 
 import secrets
+from collections.abc import Iterable
 from functools import cached_property
+from typing import Any, Self
 
 from django.contrib.auth.base_user import AbstractBaseUser, BaseUserManager
 from django.contrib.auth.models import Group
 from django.db import models
 from django.db.models import F, Q
 from django.db.models.functions import Coalesce, Lower
+from django.utils import timezone
 
 from approvals.words import CheckpointStatus, Kind, Status, new_id, stream_of
 from audit.access import Actor, Role
@@ -60,8 +63,51 @@ class User(AbstractBaseUser):
 
     @cached_property
     def actor(self) -> Actor:
-        groups = self.groups.values_list("name", flat=True) if self.is_reviewer else ()
-        return Actor(self.pseudonym, self.username, self.roles, frozenset(groups))
+        lenders = Absence.objects.lending().filter(deputy=self).values("user")
+        held = User.groups.through.objects.filter(user__in=lenders.union(self._itself()))
+        rows = held.values_list("user__pseudonym", "group__name") if self.is_reviewer else ()
+        return self.holding(rows)
+
+    def _itself(self) -> models.QuerySet["User", Any]:
+        return User.objects.filter(pk=self.pk).values("pk")
+
+    def holding(self, memberships: Iterable[tuple[str, str]]) -> Actor:
+        """Takes (pseudonym, group) of this person, and of those whose deputy they are."""
+        held = frozenset(memberships)
+        own = frozenset(group for who, group in held if who == self.pseudonym)
+        lent = frozenset((who, group) for who, group in held if group not in own)
+        return Actor(self.pseudonym, self.username, self.roles, own).borrowing(lent)
+
+
+class AbsenceQuerySet(models.QuerySet["Absence"]):
+    def ahead(self) -> Self:
+        """Those that are under way or still to come."""
+        return self.filter(end__gt=timezone.now())
+
+    def current(self) -> Self:
+        return self.ahead().filter(start__lte=timezone.now())
+
+    def lending(self) -> Self:
+        """Nobody lends what they no longer hold."""
+        return self.current().filter(user__is_active=True, user__is_reviewer=True)
+
+
+class Absence(models.Model):
+    """See `approvals.teams.absences`. The row goes when it is over, and the log keeps it."""
+
+    id = models.CharField(primary_key=True, max_length=32, default=new_id)
+    user = models.ForeignKey(User, models.CASCADE, related_name="+")
+    deputy = models.ForeignKey(User, models.CASCADE, null=True, related_name="+")
+    start = models.DateTimeField()
+    end = models.DateTimeField()
+
+    objects = AbsenceQuerySet.as_manager()
+
+    class Meta:
+        constraints = [
+            models.CheckConstraint(name="absence_has_length", condition=Q(end__gt=F("start"))),
+            models.CheckConstraint(name="nobody_is_own_deputy", condition=~Q(deputy=F("user"))),
+        ]
 
 
 class Token(models.Model):
@@ -159,6 +205,15 @@ class Checkpoint(models.Model):
     deadline = models.DateTimeField(null=True)
     closed = models.DateTimeField(null=True)
     risk = models.SmallIntegerField(db_default=0)  # See `approvals.checkpoints.risk`.
+    deputies = models.BooleanField(db_default=True)  # Whether a borrowed group may see it.
+    # The rest is kept by `approvals.teams`.
+    follow_up = models.DateTimeField(null=True)  # When the scheduler next looks at it.
+    told = models.DateTimeField(null=True)  # When its reviewers were last told or reminded.
+    escalated = models.BooleanField(db_default=False)
+    unfillable = models.BooleanField(db_default=False)
+    headcount = models.IntegerField(null=True)  # A group this large can fill its quorum.
+    claimed_by = models.CharField(max_length=60, db_default="")
+    claimed_until = models.DateTimeField(null=True)
 
     class Meta:
         constraints = [
@@ -181,11 +236,26 @@ class Checkpoint(models.Model):
                 fields=["flow", "tool", "kind", "groups", "closed"],
                 condition=Q(closed__isnull=False),
             ),
+            models.Index(
+                name="checkpoint_follow_up",
+                fields=["follow_up"],
+                condition=Q(follow_up__isnull=False),
+            ),
+            models.Index(
+                name="checkpoint_unfillable",
+                fields=["id"],
+                condition=Q(unfillable=True, closed=None),
+            ),
         ]
 
     @property
     def stream(self) -> str:
         return stream_of(self.run_id)
+
+    @property
+    def claimant(self) -> str:
+        """Empty once the claim has lapsed."""
+        return self.claimed_by if self.claimed_until and self.claimed_until > timezone.now() else ""
 
 
 class RunWord(models.Model):

@@ -63,16 +63,25 @@ ADD_TALLY = Statement(
 
 OPEN_CHECKPOINT = Statement(
     """id text, run text, seq int, kind text, flow text, tool text, groups text,
-    opened timestamptz, deadline timestamptz, risk int""",
+    opened timestamptz, deadline timestamptz, risk int, deputies boolean""",
     """INSERT INTO approvals_checkpoint (id, run_id, seq, kind, flow, tool, groups, opened,
-        deadline, risk, status)
-    SELECT *, 'pending' FROM given""",
+        deadline, risk, deputies, status, follow_up)
+    SELECT *, 'pending', opened FROM given""",
 )
 
 CLOSE_CHECKPOINT = Statement(
     "status text, at timestamptz, id text",
-    """UPDATE approvals_checkpoint AS c SET status = g.status, closed = g.at
+    """UPDATE approvals_checkpoint AS c SET status = g.status, closed = g.at,
+        follow_up = CASE g.status WHEN 'expired' THEN g.at END
     FROM given g WHERE c.id = g.id AND c.id {among:id} AND c.status || '' = 'pending'""",
+)
+
+# With a vote that leaves it waiting, so that the voter's claim keeps nobody else away.
+END_CLAIM = Statement(
+    "id text, actor text",
+    """UPDATE approvals_checkpoint AS c SET claimed_by = '', claimed_until = NULL
+    FROM given g WHERE c.id = g.id AND c.id {among:id} AND c.claimed_by = g.actor""",
+    required=False,
 )
 
 # Last, so that no wait for a lock comes between it and the commit.

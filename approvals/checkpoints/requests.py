@@ -39,7 +39,7 @@ def ask(
 def about(
     opened: Event, type: str, body: dict[str, Any], actor: str = SYSTEM, **fields: Any
 ) -> Event:
-    inherited = {name: opened.entry.get(name) for name in _INHERITED}
+    inherited = {name: opened.entry.get(name) for name in (*_INHERITED, "drill")}
     return event(type, body, actor, **inherited | fields)
 
 
