@@ -1,12 +1,14 @@
 """The flows and tools that this process has loaded, as far as the gate needs to know them."""
 
 from collections.abc import Mapping, Sequence
+from random import Random
 from typing import Any, NamedTuple, Protocol
 
 from django.utils.translation import gettext as _
 
 from approvals.words import Effect
 from audit.errors import Invalid
+from audit.events import Event
 from audit.values import Json
 
 
@@ -76,6 +78,21 @@ class GuardSpec(Protocol):
     def watches(self, point: str, name: str, flows: Sequence[str]) -> bool: ...
 
 
+class Rehearsal(NamedTuple):
+    events: list[Event]  # From the start of a made-up run to its first checkpoint.
+    explanation: str
+
+
+class DrillSpec(Protocol):
+    name: str
+
+    @property
+    def flow(self) -> FlowSpec: ...
+
+    def rehearse(self, dice: Random, started_by: str) -> Rehearsal: ...
+
+
+drills: dict[str, DrillSpec] = {}
 tools: dict[str, ToolSpec] = {}
 flows: dict[str, FlowSpec] = {}
 guards: dict[str, GuardSpec] = {}

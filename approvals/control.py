@@ -14,12 +14,15 @@ from approvals.policy.parse import parse
 from approvals.policy.verdicts import NO_PAST, Ground, Past, Policy, Proposal, Ruling
 from approvals.words import Dial, Effect, Verdict, new_id
 from audit import database
+from audit.language import gettext_noop
 
 WRITE_CONTROL = "UPDATE approvals_control SET revision = ?, state = ? WHERE id = 1"
 EVERYTHING = "*"
 _DIAL_GROUNDS: dict[Dial | None, Ground] = {
-    Dial.PLAN_ONLY: Ground(Verdict.DENY, "dial", "The flow's dial is at plan only."),
-    Dial.ASK_EVERY_WRITE: Ground(Verdict.ASK, "dial", "The flow's dial asks before every write."),
+    Dial.PLAN_ONLY: Ground(Verdict.DENY, "dial", gettext_noop("The flow's dial is at plan only.")),
+    Dial.ASK_EVERY_WRITE: Ground(
+        Verdict.ASK, "dial", gettext_noop("The flow's dial asks before every write.")
+    ),
 }
 
 

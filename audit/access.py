@@ -1,8 +1,8 @@
 """Who is acting, and the role check that every page goes through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
-from datetime import datetime
+from dataclasses import dataclass, replace, replace
+from datetime import UTC, datetime
 from enum import StrEnum
 from functools import wraps
 from typing import Any
@@ -13,6 +13,7 @@ from audit.errors import Forbidden
 from audit.events import OPERATOR
 
 View = Callable[..., HttpResponseBase]
+AUTHENTICATED = "authenticated"  # The session's key for `Actor.authenticated`, as a timestamp.
 
 
 class Role(StrEnum):
@@ -60,7 +61,8 @@ operator = Actor(OPERATOR, "The operator", frozenset({Role.ADMIN, Role.COMPLIANC
 def actor_of(request: HttpRequest) -> Actor:
     user: Any = request.user
     actor: Actor = user.actor
-    return actor
+    proved = request.session.get(AUTHENTICATED)
+    return replace(actor, authenticated=datetime.fromtimestamp(proved, UTC)) if proved else actor
 
 
 def role_required(*roles: Role) -> Callable[[View], View]:

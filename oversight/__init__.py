@@ -2,6 +2,7 @@
 
 from approvals.words import Effect
 from oversight.decisions import decide
+from oversight.drills import Drill, Sample, drill
 from oversight.errors import (
     DefinitionError,
     Denied,
@@ -24,6 +25,7 @@ from oversight.tools import Tool, idempotency_key, last_call, tool
 __all__ = [
     "DefinitionError",
     "Denied",
+    "Drill",
     "Effect",
     "Expired",
     "Flow",
@@ -34,6 +36,7 @@ __all__ = [
     "Preview",
     "Rejected",
     "Row",
+    "Sample",
     "SentBack",
     "Tool",
     "ToolError",
@@ -45,6 +48,7 @@ __all__ = [
     "at_most",
     "decide",
     "deny",
+    "drill",
     "flow",
     "guard",
     "idempotency_key",

@@ -109,7 +109,9 @@ def _settle(
     while True:
         last, asked = step.last, step.all("checkpoint.opened")
         # What an edit has made of the request outlasts a withdrawal.
-        again = {n: asked[-1].body[n] for n in ("value", "barred") if asked and n in asked[-1].body}
+        again: Shown = {
+            n: asked[-1].body[n] for n in ("value", "barred") if asked and n in asked[-1].body
+        }
         if last and last.verdict in ("approve", "answer"):
             try:
                 value = read(asked[-1], last)

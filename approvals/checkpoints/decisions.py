@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from approvals import catalog, sql
 from approvals.checkpoints import edits, requests, votes
 from approvals.checkpoints.narrowing import StepChanges, narrow
+from approvals.drills import ending
 from approvals.signals import run_ready
 from approvals.words import CheckpointStatus, Kind, Status, is_id
 from audit import database, log
@@ -155,6 +156,9 @@ def withdraw(seen: Snapshot, reason: str, policy_version: int) -> None:
 
 
 def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
+    if "drill" in seen.opened.entry:
+        ending.end(seen.head, event, *conditions)
+        return
     links = log.chain(seen.head, [event])
     if event.type == "checkpoint.voted":
         log.append(seen.head, links, *conditions)
@@ -190,7 +194,8 @@ def _approval(actor: Actor, seen: Snapshot, decision: Decision, body: dict[str, 
     # Earlier votes were for something else if this is edited.
     body["votes"] = _votes(actor, seen, [] if changed else seen.votes)
     enough = votes.satisfied(opened.body["needs"], body["votes"], requests.handling_of(opened))
-    if not (changed or enough):
+    # One vote settles a drill, so that its reviewer is told at once.
+    if not (changed or enough or "drill" in opened.entry):
         # Only the vote that settles it carries the verdict, which is what the gate looks for.
         return requests.about(opened, "checkpoint.voted", body, actor.id)
     fields: dict[str, Any] = {"verdict": "approve"}

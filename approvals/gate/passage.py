@@ -241,9 +241,12 @@ class Passage:
         approved = self.step.journal.history.requests.get(intent.entry.get("checkpoint", ""))
         groups = requests.deciding_groups(approved.body["needs"]) if approved else []
         ruling = Ruling.of([_DOUBT_ASKS._replace(reviewers=group) for group in groups or [""]])
-        if named := self.state.policy.deciders(Kind.IN_DOUBT, self.step.flows, shown["tool"]):
-            # A rule that names no group only adds its handling.
-            ruling = Ruling.of(named[:1]) if named[0].reviewers else ruling.with_grounds(named[:1])
+        for named in self.state.policy.deciders(Kind.IN_DOUBT, self.step.flows, shown["tool"])[:1]:
+            # A flow's layer can only tighten, so it takes the say from no group.
+            if named.reviewers and not (groups and named.source and named.source.flow):
+                ruling = Ruling.of([named])
+            else:
+                ruling = Ruling.of([named._replace(reviewers=group) for group in groups or [""]])
         shown["cause"] = cause
         return self._ask(Kind.IN_DOUBT, shown, ruling, effect=intent.entry["effect"])
 

@@ -142,6 +142,8 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     def _handling_fits(self) -> Self:
         if self.satisfied_by and self.model_fields_set & {"over", "unless_after"}:
             raise ValueError("a plan cannot stand for a rule that looks at earlier calls")
+        if self.satisfied_by and self.flow:
+            raise ValueError("a flow's policy can only tighten, so it has no `satisfied_by`")
         if self.escalate and self.escalate >= (self.expires or DEFAULT_EXPIRY):
             raise ValueError("`escalate` must come before the checkpoint expires")
         if self.remind and self.remind < timedelta(minutes=1):

@@ -85,6 +85,7 @@ class DecisionPoint:
         if (model := self._model()) is None:
             self._fail(NO_MODEL)
             return
+        model = self.replay.surroundings.double(model)
         name = f"{model.provider}:{model.name}"
         room = min(FIRST_TOKENS * 2 ** len(self._errors("truncated")), MAX_TOKENS)
         request = {"instruction": self.asked.instruction, "max_tokens": room}

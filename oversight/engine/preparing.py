@@ -11,7 +11,7 @@ from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json, canonical
 from oversight.engine.guarding import Guarding
-from oversight.engine.replay import Frame
+from oversight.engine.replay import Frame, current
 from oversight.engine.threads import attempt
 from oversight.previews import stored_preview
 
@@ -91,8 +91,9 @@ class Preparation:
 
 
 def preview_of(tool: "Tool[..., Any]", stored: dict[str, Json]) -> Preview | None:
-    if (describe := tool.preview) is None:
+    if tool.preview is None:
         return None
+    describe = current("A preview").replay.surroundings.previews.get(tool.name, tool.preview)
     decode = tool.signature.decode
     preview, error = attempt(lambda: stored_preview(describe(**decode(stored))), tool.timeout)
     if error:

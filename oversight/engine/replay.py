@@ -39,12 +39,14 @@ REFUSALS: dict[str | None, type[NotAllowed]] = {
 
 @dataclass
 class Surroundings:
-    """What a run finds around it. `oversight.testing` replaces parts."""
+    """What a run finds around it. `oversight.testing` and drills replace parts."""
 
     default_model: str = ""
     model: Model | None = None  # Answers in place of any named model.
     prefer_stand_ins: bool = False
     tools: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    previews: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    double: Callable[[Model], Model] = lambda model: model  # Answers under that model's name.
     closing: threading.Event = field(default_factory=threading.Event)
 
 

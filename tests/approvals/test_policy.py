@@ -108,7 +108,7 @@ def test_a_faulty_file_changes_nothing(processes, tmp_path):
         ("rules:\n- deny: *", "Put quotes"),
         ("rules:\n- deny: [a, b]", "single value"),
         ("rules:\n- ask: Bash(git push *)", "patterns"),
-        ("rules:\n- ask: pay\n  satisfied_by: plan", "unknown key `satisfied_by`"),
+        ("rules:\n- ask: pay\n  satisfied_by: vote", "Line 3: satisfied_by"),
         ("rules:\n- allow: pay\n  quorum: 2", "only in an ask rule"),
         ("rules:\n- ask: pay\n  reviewers: \uff46inance", "Line 3: reviewers: .* ASCII"),
         ("rules:\n- ask: pay\n  quorum: 0", "Line 3: quorum"),

@@ -172,7 +172,7 @@ ALLOWED = {
     "POST /runs/{id}/stop": {"bot", "rita", "adam"},
     "GET /checkpoints": {"bot", "rita", "adam", "carla"},
     "GET /checkpoints/{id}": {"bot", "rita", "adam", "carla"},
-    "POST /checkpoints/{id}/decision": {"rita"},
+    "POST /checkpoints/{id}/decision": {"bot", "rita", "adam"},
 }
 
 

@@ -17,6 +17,7 @@ from audit.errors import Forbidden, Invalid, Unconfirmed
 from oversight import Effect, SentBack, ask_person, ask_requester, flow, review
 from oversight.testing import answer, edit_result, send_back, simulate
 from tests.oversight.test_api import decide, pending, post
+from tests.support import ledger
 from tests.support.driving import AGENT, REVIEWER, publish, reviewer, run, work
 from tests.support.flows import pay, payment
 
@@ -174,6 +175,17 @@ def test_who_may_stand_in(rules, vote, enough):
 def test_a_rule_that_could_mislead_is_refused(rule, cause):
     with pytest.raises(Invalid, match=cause):
         parse(f"rules: [{rule}]", "organisation")
+
+
+def test_a_flows_layer_cannot_let_a_plan_stand():
+    with pytest.raises(Invalid, match="can only tighten"):
+        parse("rules: [{ask: pay, satisfied_by: plan}]", "flow:payment")
+
+
+def test_a_rule_names_who_says_what_became_of_a_call(db):
+    publish("rules: [{allow: pay}, {ask: checkpoint(in_doubt), reviewers: operations}]")
+    ledger.set_switch("bank", "errs")
+    assert run(payment, order=1, amount=5).pending.body["needs"] == {"operations": 1}
 
 
 def test_through_the_api_the_requester_answers_but_cannot_read_what_is_held(cast):
