@@ -35,6 +35,7 @@ def main() -> None:
 
 def _load_no_flows() -> None:
     """A bad deploy is when a halt is needed most, so none of its code or settings is loaded."""
+    needless = ("FLOWS", "MODEL", "SEAL_", "NOTIFY", "SMTP", "MAIL_FROM")
     for name in [*os.environ]:
-        if name.startswith(("OVERSIGHT_FLOWS", "OVERSIGHT_MODEL", "OVERSIGHT_SEAL_")):
+        if name.startswith(tuple(f"OVERSIGHT_{each}" for each in needless)):
             del os.environ[name]

@@ -7,44 +7,48 @@ from typing import Any, NamedTuple
 from django.conf import settings
 from django.http import HttpRequest
 from django.urls import reverse
+from django.utils.translation import gettext_lazy
 
 from approvals import catalog
 from approvals.editor.showing import notices
+from approvals.notifications.managing import failing
 from approvals.visibility import SEE_ALL
-from audit.access import PEOPLE, Actor, Role, actor_of
+from audit.access import PEOPLE, ROLE_WORDS, Actor, Role, actor_of
 from audit.incidents.standing import pressing
+from audit.language import Words
 from audit.witness.watch import alarm
 from oversight.deploys.records import unacknowledged
 from oversight.steering.measures import banners
 
 
 class Section(NamedTuple):
-    label: str
+    label: Words
     name: str  # Of its URL.
     icon: str
     roles: tuple[Role, ...]
 
 
-SECTIONS = {
+SECTIONS: dict[Words, list[Section]] = {
     "": [
-        Section("Inbox", "inbox", "inbox", (Role.REVIEWER,)),
-        Section("Runs", "runs", "runs", PEOPLE),
-        Section("Shop", "shop", "shop", PEOPLE if settings.SHOP else ()),
+        Section(gettext_lazy("Inbox"), "inbox", "inbox", (Role.REVIEWER,)),
+        Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
+        Section(gettext_lazy("Shop"), "shop", "shop", PEOPLE if settings.SHOP else ()),
         Section("API docs", "api:docs", "code", PEOPLE),
     ],
-    "Steering": [
-        Section("Policy", "policy", "shield", SEE_ALL),
-        Section("Flows", "flows", "flows", SEE_ALL),
-        Section("Controls", "controls", "warning", SEE_ALL),
-        Section("Deploys", "deploys", "deploys", (Role.ADMIN,)),
+    gettext_lazy("Steering"): [
+        Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
+        Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
+        Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
+        Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
+        Section(gettext_lazy("Outbox"), "outbox", "bell", (Role.ADMIN,)),
     ],
-    "Evidence": [
-        Section("Report", "report", "report", SEE_ALL),
-        Section("Log", "log", "log", SEE_ALL),
-        Section("Exports", "exports", "exports", SEE_ALL),
-        Section("Incidents", "incidents", "incident", SEE_ALL),
-        Section("Data subjects", "subjects", "person", SEE_ALL),
-        Section("Proof", "proof", "seal", SEE_ALL),
+    gettext_lazy("Evidence"): [
+        Section(gettext_lazy("Report"), "report", "report", SEE_ALL),
+        Section(gettext_lazy("Log"), "log", "log", SEE_ALL),
+        Section(gettext_lazy("Exports"), "exports", "exports", SEE_ALL),
+        Section(gettext_lazy("Incidents"), "incidents", "incident", SEE_ALL),
+        Section(gettext_lazy("Data subjects"), "subjects", "person", SEE_ALL),
+        Section(gettext_lazy("Proof"), "proof", "seal", SEE_ALL),
     ],
 }
 
@@ -67,11 +71,15 @@ def frame(request: HttpRequest) -> dict[str, Any]:
     # A request that an earlier middleware refused has no user.
     if hasattr(request, "user") and request.user.is_authenticated:
         context["viewer"] = actor = actor_of(request)
-        context["viewer_standing"] = [*sorted(actor.roles), *sorted(actor.groups)]
+        context["viewer_standing"] = [
+            *(ROLE_WORDS[role] for role in sorted(actor.roles)),
+            *sorted(actor.groups),
+        ]
         # A template calls it, so only a whole page pays for the queries.
         context["new_deploys"] = cache(unacknowledged) if actor.has(Role.ADMIN) else None
         context["policy_notices"] = partial(notices, actor) if actor.has(Role.ADMIN) else None
         context["pressing_incidents"] = cache(pressing) if actor.has(Role.COMPLIANCE) else None
+        context["failing_destinations"] = failing if actor.has(Role.ADMIN) else None
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["flow_names"] = sorted(catalog.flows)
         context["banners"] = banners  # The template calls it, so a fragment pays for no query.

@@ -7,6 +7,7 @@ from collections.abc import Callable
 from django.db import close_old_connections
 
 from approvals.checkpoints.recheck import recheck
+from approvals.notifications import delivery as notifications
 from approvals.policy import managed
 from audit import jobs
 from audit.erasure import erasing
@@ -52,6 +53,8 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (watch.seal, 0.5),
     (watch.check_some, 1),
     (delivery.deliver_seals, 1),
+    *((duty, 1) for duty in notifications.duties()),
+    (notifications.prune, 3600),
 ]
 
 

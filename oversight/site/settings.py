@@ -11,6 +11,7 @@ from csp.constants import NONE, SELF
 from django.core.exceptions import ImproperlyConfigured
 from django.core.management.utils import get_random_secret_key
 
+from approvals.accounts import oidc_settings
 from approvals.notifications import destinations as notifications
 from audit.files import write_private
 from audit.witness import destinations
@@ -25,6 +26,7 @@ OVERSIGHT_MANAGED_POLICY = env.str("OVERSIGHT_MANAGED_POLICY", "")
 OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
 OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
 OVERSIGHT_SEALS = destinations.from_environment(os.environ)
+OVERSIGHT_OIDC = oidc_settings.from_environment(os.environ)
 OVERSIGHT_NOTIFY = notifications.from_environment(os.environ)
 SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS
 
@@ -90,6 +92,9 @@ INSTALLED_APPS = [
     "approvals",
     "audit",
     *(["oversight.shop"] if SHOP else []),
+    "allauth.account",
+    "allauth.mfa",
+    "allauth.socialaccount",
     "django.contrib.auth",
     "django.contrib.contenttypes",
     "django.contrib.humanize",
@@ -112,6 +117,7 @@ MIDDLEWARE = [
     "django.contrib.messages.middleware.MessageMiddleware",
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
+    "allauth.account.middleware.AccountMiddleware",
     "oversight.site.middleware.Refusals",
 ]
 ROOT_URLCONF = "oversight.site.urls"
@@ -146,6 +152,12 @@ AUTH_PASSWORD_VALIDATORS = [
     },
     {"NAME": "django.contrib.auth.password_validation.CommonPasswordValidator"},
 ]
+ACCOUNT_USER_MODEL_EMAIL_FIELD = None  # A mail address never identifies anyone.
+ACCOUNT_RATE_LIMITS = False  # They count per process. `approvals.accounts.throttle` counts for all.
+MFA_ADAPTER = "approvals.accounts.adapter.Adapter"
+MFA_SUPPORTED_TYPES = ["totp", "webauthn", "recovery_codes"]
+MFA_TOTP_ISSUER = "Oversight"
+MFA_TOTP_TOLERANCE = 1
 SESSION_COOKIE_AGE = 12 * 3600
 ALLOWED_HOSTS = ["127.0.0.1", "localhost", *filter(None, [urlsplit(OVERSIGHT_URL).hostname])]
 CSRF_TRUSTED_ORIGINS = [OVERSIGHT_URL] if OVERSIGHT_URL else []
@@ -177,7 +189,15 @@ LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
     "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
-    "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "line"}},
+    "handlers": {
+        "stderr": {"class": "logging.StreamHandler", "formatter": "line"},
+        "nowhere": {"class": "logging.NullHandler"},
+    },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django.request": {"level": "ERROR"}},
+    "loggers": {
+        "django.request": {"level": "ERROR"},
+        # Their warnings can quote a chat's URL, which is its secret.
+        "apprise": {"handlers": ["nowhere"], "propagate": False},
+        "urllib3": {"handlers": ["nowhere"], "propagate": False},
+    },
 }

@@ -8,6 +8,7 @@ urlpatterns = [
     path("healthz", views.health, name="health"),
     path("", include("approvals.accounts.urls")),
     path("", include("approvals.inbox.urls")),
+    path("", include("approvals.notifications.urls")),
     path("", include("approvals.editor.urls")),
     path("", include("approvals.trials.urls")),
     path("", include("oversight.runs.urls")),

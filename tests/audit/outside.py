@@ -1,4 +1,4 @@
-"""Those who receive seals, on loopback: a mail server, a web server and a timestamp authority."""
+"""Those who receive seals and notifications: a mail server, a web server and a timestamp authority."""
 
 import subprocess
 import threading
@@ -30,15 +30,18 @@ distinguished_name = name
 
 @contextmanager
 def web_server(answer=lambda body: (204, b"")):
-    """Set `answer` on it to change its mind. `received` holds each request's path and body."""
+    """Set `answer` on it to change its mind. `received` holds each request's path and body,
+    and `headers` its headers."""
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             body = self.rfile.read(int(self.headers["Content-Length"]))
+            server.headers.append(dict(self.headers))
             server.received.append((self.path, body))
             status, content = server.answer(body)
             self.send_response(status)
-            self.send_header("Location", "/elsewhere")
+            for header in server.reply_headers.items():
+                self.send_header(*header)
             self.end_headers()
             self.wfile.write(content)
 
@@ -46,7 +49,8 @@ def web_server(answer=lambda body: (204, b"")):
             pass
 
     with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.received, server.answer = [], answer
+        server.received, server.headers, server.answer = [], [], answer
+        server.reply_headers = {"Location": "/elsewhere"}
         server.url = f"http://127.0.0.1:{server.server_port}"
         thread = threading.Thread(target=server.serve_forever, args=[0.01])
         thread.start()
@@ -58,7 +62,7 @@ def web_server(answer=lambda body: (204, b"")):
 
 
 @contextmanager
-def mail_server():
+def mail_server(port=None):
     """Refuses the recipient `nobody`."""
 
     class Mailbox:
@@ -72,7 +76,9 @@ def mail_server():
             controller.received.append(message_from_bytes(envelope.content, policy=policy.default))
             return "250 OK"
 
-    controller = Controller(Mailbox(), "127.0.0.1", free_port(), server_hostname="mail.test")
+    controller = Controller(
+        Mailbox(), "127.0.0.1", port or free_port(), server_hostname="mail.test"
+    )
     controller.received, controller.url = [], f"smtp://127.0.0.1:{controller.port}"
     controller.start()
     try:
