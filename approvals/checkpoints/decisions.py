@@ -101,7 +101,7 @@ def require_decider(actor: Actor, seen: Snapshot) -> None:
         if not actor.borrowed.isdisjoint(groups):
             raise Forbidden(_("A rule does not let a deputy decide this."))
         cause = _("This is for the group %(groups)s to decide.")
-        raise Forbidden(cause % {"groups": _(" or ").join(groups)})
+        raise Forbidden(cause % {"groups": " / ".join(groups)})
 
 
 def require_confirmed(actor: Actor, opened: Event) -> None:

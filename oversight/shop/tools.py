@@ -134,12 +134,15 @@ def subscribe_marketing(customer_id: str) -> Preference:
 def describe_deletion(customer_id: str) -> Preview:
     customer = _customer(customer_id)
     invoices = models.Invoice.objects.filter(order__customer=customer).count()
-    on_the_way = customer.orders.exclude(delivery="delivered")
+    on_the_way = [order.id for order in customer.orders.exclude(delivery="delivered")]
+    return deletion_preview(customer.name, customer.email, invoices, on_the_way)
+
+
+def deletion_preview(name: str, email: str, invoices: int, on_the_way: list[str]) -> Preview:
     return Preview(
-        f"Deletes the account and {invoices} invoice{'' if invoices == 1 else 's'} "
-        f"of {customer.name}",
-        rows=[Row("Account", customer.email, "Deleted"), Row("Invoices", invoices, 0)],
-        warnings=[f"Order {order.id} has not been delivered yet." for order in on_the_way],
+        f"Deletes the account and {invoices} invoice{'' if invoices == 1 else 's'} of {name}",
+        rows=[Row("Account", email, "Deleted"), Row("Invoices", invoices, 0)],
+        warnings=[f"Order {order} has not been delivered yet." for order in on_the_way],
         facts={"invoices": invoices},
         button="Approve deleting the account",
     )
