@@ -1,13 +1,15 @@
 """Who is acting, and the role check that every page goes through."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from enum import StrEnum
 from functools import wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponseBase
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext, pgettext_lazy
 
 from audit.errors import Forbidden
 from audit.events import OPERATOR
@@ -23,6 +25,12 @@ class Role(StrEnum):
     AGENT = "agent"
 
 
+ROLE_WORDS = {
+    Role.REVIEWER: pgettext_lazy("role", "reviewer"),
+    Role.COMPLIANCE: pgettext_lazy("role", "compliance"),
+    Role.ADMIN: pgettext_lazy("role", "admin"),
+    Role.AGENT: pgettext_lazy("role", "agent"),
+}
 PEOPLE = (Role.REVIEWER, Role.COMPLIANCE, Role.ADMIN)
 
 
@@ -48,7 +56,8 @@ class Actor:
 
     def require(self, *roles: Role) -> None:
         if not self.has(*roles):
-            raise Forbidden(f"This needs the role {' or '.join(roles)}.")
+            names = pgettext("between roles", " or ").join(str(ROLE_WORDS[role]) for role in roles)
+            raise Forbidden(_("This needs the role %(roles)s.") % {"roles": names})
 
     def reaches(self, flow: str) -> bool:
         return not self.flows or flow in self.flows

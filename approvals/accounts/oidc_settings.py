@@ -17,7 +17,7 @@ class Grant(BaseModel):
 
     model_config = ConfigDict(extra="forbid", defer_build=True)
     roles: list[Literal["reviewer", "compliance", "admin"]] = []
-    groups: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9_-]{1,60}$")]] = []
+    groups: list[Annotated[str, Field(pattern=r"^[A-Za-z0-9][A-Za-z0-9_-]{0,59}$")]] = []
 
 
 class Provider(BaseModel):

@@ -1,8 +1,9 @@
 """Adding and changing users. Each change commits together with its event."""
 
+import json
 import re
 import secrets
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
 from django.contrib.auth.hashers import make_password
@@ -10,12 +11,13 @@ from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.utils.translation import gettext as _
 
 from approvals.models import User
 from approvals.words import GROUP
 from audit import log
 from audit.access import Actor, Role
-from audit.errors import Invalid, NotFound
+from audit.errors import Forbidden, Invalid, NotFound, Stale
 from audit.events import OPERATOR, SYSTEM, event
 
 # ASCII only: both databases then agree on case, and no name can imitate another in a second script.
@@ -43,7 +45,28 @@ def user_named(name: str) -> User:
 
 
 def new_password() -> str:
-    return "-".join(secrets.token_hex(3) for _ in range(4))
+    return "-".join(secrets.token_hex(3) for _part in range(4))
+
+
+def name_taken(name: str) -> Invalid:
+    return Invalid(_("A user named %(name)r already exists.") % {"name": name})
+
+
+def new_user(
+    name: str, roles: Iterable[str], groups: Iterable[str], **fields: str
+) -> tuple[User, list[Role], list[str]]:
+    """Checks everything and stores nothing. Returns the user, their roles and their groups."""
+    if not NAME.fullmatch(name):
+        raise Invalid(
+            _(
+                "A name is 1 to 150 ASCII letters, digits or . @ + _ - "
+                "and starts with a letter or a digit."
+            )
+        )
+    if RESERVED.fullmatch(name):
+        raise Invalid(_("The name %(name)r is reserved for the log.") % {"name": name})
+    user = User(username=name, **fields)
+    return user, _give_roles(user, roles), _group_names(user, groups)
 
 
 def add_user(
@@ -52,25 +75,17 @@ def add_user(
     roles: Iterable[str],
     groups: Iterable[str] = (),
     password: str | None = None,
+    **fields: str,
 ) -> User:
     """Without a password, the user cannot sign in until one is set."""
     by.require(Role.ADMIN)
-    if not NAME.fullmatch(name):
-        raise Invalid(
-            "A name is 1 to 150 ASCII letters, digits or . @ + _ - "
-            "and starts with a letter or a digit."
-        )
-    if RESERVED.fullmatch(name):
-        raise Invalid(f"The name {name!r} is reserved for the log.")
-    user = User(username=name)
-    held = _give_roles(user, roles)
-    joined = _group_names(user, groups)
+    user, held, joined = new_user(name, roles, groups, **fields)
     user.password = make_password(None) if password is None else _hashed(user, password)
     with transaction.atomic():
         try:
             user.save()
         except IntegrityError:
-            raise Invalid(f"A user named {name!r} already exists.") from None
+            raise name_taken(name) from None
         _join(user, joined)
         note(by, user, "user.added", roles=held, groups=joined)
     return user
@@ -82,25 +97,52 @@ def change_user(
     roles: Iterable[str] | None = None,
     groups: Iterable[str] | None = None,
     active: bool | None = None,
+    seen: str | None = None,
 ) -> User:
-    """Replaces what is given, keeps the rest, and returns the user as changed."""
+    """Replaces what is given, keeps the rest, and returns the user as changed.
+
+    `seen` is the `fingerprint` that a form showed, so an old form cannot give a lost role back.
+    """
     by.require(Role.ADMIN)
     with transaction.atomic():
         log.lock(stream_of_user(user))
         user = User.objects.get(pk=user.pk)
-        before, was_agent = standing(user), user.is_agent
-        if roles is not None:
-            _give_roles(user, roles)
-        if user.is_agent != was_agent:
-            raise Invalid("An agent cannot become a person, nor a person an agent. Add a new user.")
-        if groups is not None or not user.is_reviewer:
-            _join(user, _group_names(user, groups or ()))
-        if active is not None:
-            user.is_active = active
+        if seen not in (None, fingerprint(user)):
+            raise Stale(_("Someone changed this account meanwhile. Check it, and save again."))
+        before, was_admin = standing(user), Role.ADMIN in user.roles
+        _apply(user, roles, groups, active)
+        # The operator can always add an admin, and what the provider takes away must go.
+        if was_admin and Role.ADMIN not in user.roles and by.id not in (OPERATOR, SYSTEM):
+            _keep_an_admin(user)
         user.save(update_fields=["is_active", *(f"is_{role}" for role in Role)])
         if (after := standing(user)) != before:
             note(by, user, "user.changed", before=before, after=after)
+            if not after["roles"]:
+                _end_sessions(user)
     return user
+
+
+def set_members(by: Actor, name: str, members: Collection[User]) -> None:
+    """Replaces a group's members, except those that the single sign-on provider puts there."""
+    by.require(Role.ADMIN)
+    with transaction.atomic():
+        current = User.objects.filter(groups__name=name, external_id="")
+        for user in sorted(set(current) ^ set(members), key=lambda user: user.pk):
+            log.lock(stream_of_user(user))
+            others = set(standing(user)["groups"]) - {name}
+            change_user(by, user, groups=others | {name} if user in members else others)
+
+
+def change_profile(by: Actor, user: User, **profile: str) -> None:
+    """The log names the fields, and keeps no address."""
+    if by.id not in (user.pseudonym, OPERATOR):
+        raise Forbidden(_("Only the person themselves can change this."))
+    if changed := sorted(name for name, value in profile.items() if getattr(user, name) != value):
+        with transaction.atomic():
+            note(by, user, "user.changed", changed="profile", fields=changed)
+            for name in changed:
+                setattr(user, name, profile[name])
+            user.save(update_fields=changed)
 
 
 def set_password(by: Actor, user: User, password: str) -> None:
@@ -122,12 +164,43 @@ def standing(user: User) -> dict[str, Any]:
     }
 
 
+def fingerprint(user: User) -> str:
+    return json.dumps(standing(user))
+
+
+def _apply(
+    user: User, roles: Iterable[str] | None, groups: Iterable[str] | None, active: bool | None
+) -> None:
+    was_agent = user.is_agent
+    if roles is not None:
+        _give_roles(user, roles)
+    if user.is_agent != was_agent:
+        raise Invalid(_("An agent cannot become a person, nor a person an agent. Add a new user."))
+    if groups is not None or not user.is_reviewer:
+        _join(user, _group_names(user, groups or ()))
+    if active is not None:
+        user.is_active = active
+
+
+def _keep_an_admin(leaving: User) -> None:
+    # Locking all their rows stops two admins from removing each other at the same moment.
+    admins = User.objects.filter(is_admin=True, is_active=True).order_by("pk")
+    if not set(admins.select_for_update(no_key=True)) - {leaving}:
+        raise Invalid(_("This is the last admin. Make someone else an admin first."))
+
+
+def _end_sessions(user: User) -> None:
+    """For a person without a password: a session is bound to the random text in its place."""
+    user.set_unusable_password()
+    user.save(update_fields=["password"])
+
+
 def _give_roles(user: User, roles: Iterable[str]) -> list[Role]:
     wanted = set(roles)
     held = [role for role in Role if role in wanted]
     if unknown := wanted.difference(held):
         raise Invalid(f"There is no role {min(unknown)!r}. The roles are {', '.join(Role)}.")
-    if not held:
+    if not held and not user.external_id:
         raise Invalid(f"A user needs at least one role: {', '.join(Role)}.")
     if Role.AGENT in held and len(held) > 1:
         raise Invalid("An agent holds no other role.")
@@ -140,9 +213,12 @@ def _group_names(user: User, groups: Iterable[str]) -> list[str]:
     names = sorted({name.lower() for name in groups})
     for name in names:
         if not GROUP.fullmatch(name):
-            raise Invalid(f"The group {name!r} must be 1 to 60 ASCII letters, digits, _ or -.")
+            raise Invalid(
+                _("The group %(name)r must be 1 to 60 ASCII letters, digits, _ or -.")
+                % {"name": name}
+            )
     if names and not user.is_reviewer:
-        raise Invalid("Only a reviewer belongs to groups.")
+        raise Invalid(_("Only a reviewer belongs to groups."))
     return names
 
 
@@ -152,7 +228,9 @@ def _join(user: User, names: list[str]) -> None:
 
 def _hashed(user: User, password: str) -> str:
     if user.is_agent:
-        raise Invalid("An agent has no password. Give it a token.")
+        raise Invalid(_("An agent has no password. Give it a token."))
+    if user.external_id:
+        raise Invalid("This person signs in through single sign-on, and has no password here.")
     if len(password) > MAX_PASSWORD:
         raise Invalid(f"A password has at most {MAX_PASSWORD} characters.")
     try:

@@ -10,6 +10,7 @@ from django.urls import reverse
 from django.utils.translation import gettext_lazy
 
 from approvals import catalog
+from approvals.drills import announcing
 from approvals.editor.showing import notices
 from approvals.notifications.managing import failing
 from approvals.visibility import SEE_ALL
@@ -44,6 +45,7 @@ SECTIONS: dict[Words, list[Section]] = {
     ],
     gettext_lazy("Evidence"): [
         Section(gettext_lazy("Report"), "report", "report", SEE_ALL),
+        Section(gettext_lazy("Attention"), "attention", "attention", SEE_ALL),
         Section(gettext_lazy("Log"), "log", "log", SEE_ALL),
         Section(gettext_lazy("Exports"), "exports", "exports", SEE_ALL),
         Section(gettext_lazy("Incidents"), "incidents", "incident", SEE_ALL),
@@ -81,6 +83,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         context["pressing_incidents"] = cache(pressing) if actor.has(Role.COMPLIANCE) else None
         context["failing_destinations"] = failing if actor.has(Role.ADMIN) else None
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
+        context["drills_announced"] = announcing.in_force if actor.has(Role.REVIEWER) else None
         context["flow_names"] = sorted(catalog.flows)
         context["banners"] = banners  # The template calls it, so a fragment pays for no query.
         context["navigation"] = navigation(actor, request.path)

@@ -141,6 +141,8 @@ STATIC_URL = "/static/"
 WHITENOISE_USE_FINDERS = True
 
 POLICY_IN_WORDS = "approvals.policy.sentences.layer_sentences"  # For the report.
+ATTENTION_COUNTS = "approvals.attention.counting.for_report"
+ATTENTION_SECTION = "approvals.attention.section.build"
 
 AUTH_USER_MODEL = "approvals.User"
 LOGIN_URL = "sign-in"

@@ -1,5 +1,7 @@
 """Shared fixtures: a familiar cast, the site and a model on loopback, and a browser."""
 
+import time
+
 import pytest
 
 from tests.support import browser
@@ -46,6 +48,16 @@ class Cast:
 
         client = Client(**options)
         client.force_login(self._user(who))
+        return client
+
+    def confirmed(self, who, seconds_ago=0):
+        """Like `client`, for a person who has just proved who they are."""
+        from audit.access import AUTHENTICATED
+
+        client = self.client(who)
+        session = client.session
+        session[AUTHENTICATED] = time.time() - seconds_ago
+        session.save()
         return client
 
     def api(self, who, flows=()):

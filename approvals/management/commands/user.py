@@ -1,7 +1,7 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from approvals.accounts import users
+from approvals.accounts import external, factors, users
 from approvals.accounts.table import table
 from approvals.models import User
 from audit import commands
@@ -11,6 +11,8 @@ ACTIONS = {
     "add": "Add a user. A person's generated password is printed.",
     "set": "Replace a user's roles, groups or both.",
     "password": "Generate and print a new password, ending the person's sessions.",
+    "reset-factors": "Remove a person's second factors and recovery codes.",
+    "link": "Hand a person's account to the single sign-on provider.",
     "disable": "Refuse a user's sign-in, sessions and tokens.",
     "enable": "Undo `disable`.",
 }
@@ -25,6 +27,8 @@ class Command(commands.Command):
         for action, help in ACTIONS.items():
             each = actions.add_parser(action, help=help)
             each.add_argument("name")
+            if action == "link":
+                each.add_argument("sub", help="the person's `sub` claim at the provider")
             if action in ("add", "set"):
                 each.add_argument(
                     "--role",
@@ -45,6 +49,12 @@ class Command(commands.Command):
             password = users.new_password()
             users.set_password(operator, users.user_named(options["name"]), password)
             self.stdout.write(password)
+        elif action == "reset-factors":
+            factors.reset(operator, users.user_named(options["name"]))
+            self.stdout.write(f"{options['name']} has no second factor now.")
+        elif action == "link":
+            external.link(operator, users.user_named(options["name"]), options["sub"])
+            self.stdout.write(f"{options['name']} now signs in through single sign-on only.")
         else:
             user = users.user_named(options["name"])
             roles, groups = options.get("role"), options.get("group")
