@@ -66,6 +66,31 @@ class Snapshot:
         deadline = requests.deadline_of(self.opened)
         return deadline is not None and deadline <= datetime.now(UTC)
 
+    @property
+    def readable(self) -> bool:
+        return not any(event.erased for event in (self.opened, *self.votes))
+
+    @property
+    def given(self) -> list[dict[str, Any]]:
+        """The approvals so far, as `votes.vote_of` made them."""
+        return [vote.body["votes"][-1] for vote in self.votes]
+
+    @property
+    def spoken_for(self) -> set[str]:
+        """Those who cannot approve it any more, in person or through a deputy."""
+        voted = (who for vote in self.given for who in (vote["actor"], *vote.get("deputy_for", ())))
+        return {*self.requesters, *self.opened.body.get("barred", ()), *voted}
+
+    def seat_of(self, actor: Actor) -> Actor:
+        """A deputy borrows each group from one person who could still have voted."""
+        if not actor.lent:
+            return actor
+        own = (vote for vote in self.given if vote["actor"] == actor.id)
+        gone = self.spoken_for.difference(*(vote.get("deputy_for", ()) for vote in own))
+        wanted = {*self.opened.body["needs"], requests.handling_of(self.opened).get("escalate_to")}
+        lenders = {g: who for who, g in sorted(actor.lent) if g in wanted and who not in gone}
+        return actor.borrowing(frozenset((who, group) for group, who in lenders.items()))
+
 
 def snapshot(checkpoint_id: str) -> Snapshot:
     found = database.rows(sql.READ_CHECKPOINT, checkpoint_id) if is_id(checkpoint_id) else []
@@ -96,10 +121,13 @@ def require_decider(actor: Actor, seen: Snapshot) -> None:
         status = _(seen.status.replace("_", " "))
         raise Stale(_("This checkpoint is settled: %(status)s.") % {"status": status})
     groups = requests.deciding_groups(seen.opened.body["needs"])
-    held = votes.groups_of(votes.vote_of(actor, seen.opened), requests.handling_of(seen.opened))
+    seat = seen.seat_of(actor)
+    held = votes.groups_of(votes.vote_of(seat, seen.opened), requests.handling_of(seen.opened))
     if groups and held.isdisjoint(groups) and not seen.for_requester:
-        if not actor.borrowed.isdisjoint(groups):
+        if not seat.borrowed.isdisjoint(groups):
             raise Forbidden(_("A rule does not let a deputy decide this."))
+        if not actor.borrowed.isdisjoint(groups):
+            raise Forbidden(_("The person whose deputy you are has no vote left here."))
         cause = _("This is for the group %(groups)s to decide.")
         raise Forbidden(cause % {"groups": " / ".join(groups)})
 
@@ -125,7 +153,7 @@ def decide(actor: Actor, checkpoint_id: str, decision: Decision) -> Event:
             raise Stale(_("The digest is not that of this checkpoint. Look at it again."))
         deadline = requests.deadline_of(seen.opened)
         in_time = [Change(sql.BEFORE_DEADLINE, (deadline,))] if deadline else []
-        event = _event(actor, seen, decision)
+        event = _event(seen.seat_of(actor), seen, decision)
         try:
             _commit(seen, event, *in_time)
         except Conflict as conflict:
@@ -161,7 +189,8 @@ def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
         return
     links = log.chain(seen.head, [event])
     if event.type == "checkpoint.voted":
-        log.append(seen.head, links, *conditions)
+        voter = (event.entry["checkpoint"], event.entry["actor"])
+        log.append(seen.head, links, *conditions, Change(sql.END_CLAIM, voter))
         return
     queued = (event.time, Status.QUEUED.value, event.time, links[0].head.seq, seen.run_id)
     resume = [Change(sql.TAKE_RUN, queued), requests.close_row(event)]
@@ -192,7 +221,7 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
 def _approval(actor: Actor, seen: Snapshot, decision: Decision, body: dict[str, Json]) -> Event:
     opened, changed = seen.opened, _changes(seen.opened, decision)
     # Earlier votes were for something else if this is edited.
-    body["votes"] = _votes(actor, seen, [] if changed else seen.votes)
+    body["votes"] = _votes(actor, seen, [] if changed else seen.given)
     enough = votes.satisfied(opened.body["needs"], body["votes"], requests.handling_of(opened))
     # One vote settles a drill, so that its reviewer is told at once.
     if not (changed or enough or "drill" in opened.entry):
@@ -225,12 +254,13 @@ def _require_no_late_result(seen: Snapshot) -> None:
         )
 
 
-def _votes(actor: Actor, seen: Snapshot, earlier: list[Event]) -> list[dict[str, Json]]:
+def _votes(actor: Actor, seen: Snapshot, given: list[dict[str, Json]]) -> list[dict[str, Json]]:
     if actor.id in seen.opened.body.get("barred", ()):
         raise Forbidden(_("You raised a number here, so someone else must approve it."))
-    given = [vote.body["votes"][-1] for vote in earlier]
     if any(vote["actor"] == actor.id for vote in given):
         raise Stale(_("You have approved this already. It is waiting for another reviewer."))
+    if any(actor.id in vote.get("deputy_for", ()) for vote in given):
+        raise Stale(_("Your deputy has approved this for you. It is waiting for another reviewer."))
     return [*given, votes.vote_of(actor, seen.opened)]
 
 
