@@ -104,6 +104,8 @@ def _news(message: Message) -> News:
     about = visible.filter(id__in=message.notifications.values("checkpoint"))
     if message.topic != Topic.EXPIRED:
         about = about.filter(Q(deadline=None) | Q(deadline__gt=timezone.now()), status="pending")
+    if message.topic == Topic.UNFILLABLE:
+        about = about.filter(unfillable=True)
     first = [*about.order_by("deadline", "id")[:IN_WEBHOOK]]
     return News(len(first) if len(first) < IN_WEBHOOK else about.count(), first)
 

@@ -26,6 +26,7 @@ from approvals.models import Checkpoint, Message, Notification, Run, User
 from approvals.notifications import delivery, managing
 from approvals.notifications.destinations import from_environment
 from approvals.notifications.outbox import notify, send_mail
+from approvals.teams.follow_ups import FollowUps
 from approvals.words import new_id
 from audit import log
 from audit.models import Body, Entry
@@ -142,8 +143,10 @@ def test_a_mail_scanner_fetches_every_link_and_nothing_is_decided_or_seen(outsid
     outside.use("mail", "chat", "hook")
     publish(FINANCE)
     paying = run(payment, order=7654321, amount="43.21")
-    tell([Checkpoint.objects.get()], cast.fiona)
+    Checkpoint.objects.update(opened=F("opened") - timedelta(minutes=1))
+    FollowUps().follow_up()
     after(seconds=6)
+    assert len(outside.mail.received) == 2
     sent = [outside.mail.received[0].get_content(), posted(outside.chat)[0]["message"]]
     sent.append(outside.hook.received[0][1].decode())
     review = f"{SITE}/checkpoints/{paying.pending.entry['checkpoint']}"
@@ -245,6 +248,7 @@ def test_nothing_is_said_of_what_is_settled_or_no_longer_theirs(outside, cast):
     Checkpoint.objects.filter(id=expired.id).update(status="expired")
     tell([decided], cast.fiona, topic="reminder")
     tell([expired], topic="expired")
+    tell([still], topic="unfillable")  # And filled since.
     cast.frank.groups.clear()
     after(seconds=6)
     [letter] = outside.mail.received
@@ -252,6 +256,17 @@ def test_nothing_is_said_of_what_is_settled_or_no_longer_theirs(outside, cast):
     assert re.findall(r"checkpoints/(\w+)", letter.get_content()) == [still.id]
     told = {e["type"]: [c["id"] for c in e["data"]["checkpoints"]] for e in posted(outside.hook)}
     assert told == {"checkpoint.opened": [still.id], "checkpoint.expired": [expired.id]}
+
+
+def test_admins_hear_of_a_quorum_that_nobody_can_fill(outside):
+    outside.use("mail")
+    publish(f"{FINANCE}  quorum: 3\n")
+    run(payment, order=7, amount="5")
+    Checkpoint.objects.update(opened=F("opened") - timedelta(minutes=1))
+    FollowUps().follow_up()
+    after(seconds=6)
+    subjects = {letter["To"]: letter["Subject"] for letter in outside.mail.received}
+    assert "too few reviewers" in subjects["adam@example.org"]
 
 
 def test_a_rolled_back_cause_notifies_nobody(outside, cast):
