@@ -13,6 +13,7 @@ from approvals import catalog
 from approvals.drills import announcing
 from approvals.editor.showing import notices
 from approvals.notifications.managing import failing
+from approvals.teams.overview import stuck
 from approvals.visibility import SEE_ALL
 from audit.access import PEOPLE, ROLE_WORDS, Actor, Role, actor_of
 from audit.incidents.standing import pressing
@@ -33,6 +34,7 @@ SECTIONS: dict[Words, list[Section]] = {
     "": [
         Section(gettext_lazy("Inbox"), "inbox", "inbox", (Role.REVIEWER,)),
         Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
+        Section(gettext_lazy("Absences"), "absences", "calendar", (Role.REVIEWER,)),
         Section(gettext_lazy("Shop"), "shop", "shop", PEOPLE if settings.SHOP else ()),
         Section("API docs", "api:docs", "code", PEOPLE),
     ],
@@ -40,7 +42,9 @@ SECTIONS: dict[Words, list[Section]] = {
         Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
         Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
         Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
+        Section(gettext_lazy("Teams"), "teams", "team", SEE_ALL),
         Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
+        Section(gettext_lazy("People"), "people", "person", (Role.ADMIN,)),
         Section(gettext_lazy("Outbox"), "outbox", "bell", (Role.ADMIN,)),
     ],
     gettext_lazy("Evidence"): [
@@ -82,6 +86,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         context["policy_notices"] = partial(notices, actor) if actor.has(Role.ADMIN) else None
         context["pressing_incidents"] = cache(pressing) if actor.has(Role.COMPLIANCE) else None
         context["failing_destinations"] = failing if actor.has(Role.ADMIN) else None
+        context["any_stuck"] = stuck().exists if actor.has(Role.ADMIN) else None
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["drills_announced"] = announcing.in_force if actor.has(Role.REVIEWER) else None
         context["flow_names"] = sorted(catalog.flows)

@@ -4,7 +4,14 @@ from django.core.management import call_command
 from django.test import Client
 from django.urls import URLResolver, get_resolver
 
-OPEN = {"healthz", "sign-in"}
+OPEN = {
+    "healthz",
+    "sign-in",
+    "sign-in/second-factor",
+    "sign-in/sso",
+    "sign-in/sso/callback",
+    "invitation/<slug:secret>",
+}
 HOLDERS = {"reviewer": "rita", "compliance": "carla", "admin": "adam", "agent": "bot"}
 
 
@@ -31,6 +38,15 @@ def test_every_page_checks_a_role(cast):
                 clients[role].post(address).status_code,
             }
             assert answers - {405} == {403}, (address, role)
+
+
+def test_only_admins_manage_people_and_each_person_their_own_account():
+    roles = {"people": {"admin"}, "account": {"reviewer", "compliance", "admin"}}
+    roles["confirm"] = roles["password"] = roles["sign-out"] = roles["account"]
+    for path, view in routes():
+        assert not view.__module__.startswith("allauth"), path
+        if view.__module__.startswith("approvals.accounts") and path not in OPEN:
+            assert set(view.roles) == roles[path.partition("/")[0]], path
 
 
 def test_the_migrations_match_the_models(db):
