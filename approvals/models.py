@@ -109,6 +109,10 @@ class Absence(models.Model):
             models.CheckConstraint(name="nobody_is_own_deputy", condition=~Q(deputy=F("user"))),
         ]
 
+    @property
+    def begun(self) -> bool:
+        return self.start <= timezone.now()
+
 
 class Token(models.Model):
     user = models.ForeignKey(User, models.PROTECT, related_name="tokens")

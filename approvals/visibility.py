@@ -10,11 +10,18 @@ from audit.errors import NotFound
 SEE_ALL = (Role.ADMIN, Role.COMPLIANCE)
 
 
-def _for_groups(actor: Actor) -> Q:
+def for_groups(actor: Actor) -> Q:
     theirs = Q(groups="")
     for group in actor.groups:
         theirs |= Q(groups__contains=f",{group},")
     return theirs
+
+
+def _theirs(actor: Actor) -> Q:
+    """A borrowed group does not reach what a rule keeps from deputies."""
+    if not actor.borrowed:
+        return for_groups(actor)
+    return for_groups(actor.borrowing(frozenset())) | (for_groups(actor) & Q(deputies=True))
 
 
 def runs_for(actor: Actor) -> QuerySet[Run]:
@@ -23,8 +30,8 @@ def runs_for(actor: Actor) -> QuerySet[Run]:
         return runs
     own = Q(started_by=actor.id)
     if not actor.has(Role.REVIEWER):
-        return runs.filter(own)
-    asked = Checkpoint.objects.filter(_for_groups(actor), run=OuterRef("pk"))
+        return runs.filter(own, drill=False)  # A drill only borrows its agent's name.
+    asked = Checkpoint.objects.filter(_theirs(actor), run=OuterRef("pk"))
     return runs.filter(own | Q(on_behalf_of=actor.id) | Exists(asked))
 
 
@@ -36,14 +43,19 @@ def checkpoints_for(actor: Actor) -> QuerySet[Checkpoint]:
         return checkpoints
     own = Q(run__started_by=actor.id)
     if not actor.has(Role.REVIEWER):
-        return checkpoints.filter(own)
-    return checkpoints.filter(own | Q(run__on_behalf_of=actor.id) | _for_groups(actor))
+        return checkpoints.filter(own, run__drill=False)
+    return checkpoints.filter(own | Q(run__on_behalf_of=actor.id) | _theirs(actor))
+
+
+def put_to(actor: Actor) -> QuerySet[Checkpoint]:
+    """What this reviewer's groups are asked, whoever started the run."""
+    return Checkpoint.objects.filter(_theirs(actor))
 
 
 def inbox_for(actor: Actor) -> QuerySet[Checkpoint]:
     """What is waiting for this reviewer: their groups' work, without their own requests."""
     own = Q(run__started_by=actor.id) | Q(run__on_behalf_of=actor.id)
-    return checkpoints_for(actor).filter(_for_groups(actor), ~own, status="pending")
+    return checkpoints_for(actor).filter(_theirs(actor), ~own, status="pending")
 
 
 def get_run(actor: Actor, run_id: str) -> Run:

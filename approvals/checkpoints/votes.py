@@ -17,6 +17,8 @@ def vote_of(actor: Actor, opened: Event) -> dict[str, Any]:
     vote = {"actor": actor.id, "groups": sorted(actor.groups), "waited": _since(opened.time, now)}
     if actor.borrowed:
         vote["borrowed"] = sorted(actor.borrowed)
+        if opened.body.get("handling", {}).get("deputies", True):
+            vote["deputy_for"] = sorted({who for who, _ in actor.lent})
     if actor.authenticated:
         vote["authenticated_ago"] = _since(actor.authenticated, now)
     return vote

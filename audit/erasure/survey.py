@@ -13,7 +13,7 @@ from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
 
 # Named one by one, so that a new field cannot bring a reviewer's name into an access request.
 CONTENT = (
-    *("input", "title", "references", "result", "error", "reason"),
+    *("input", "title", "references", "result", "error", "reason", "comment"),
     *("arguments", "proposed", "preview", "plan", "instruction", "data", "value", "reply"),
 )
 

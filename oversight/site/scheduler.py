@@ -6,9 +6,13 @@ from collections.abc import Callable
 
 from django.db import close_old_connections
 
+from approvals import search
+from approvals.attention import votes
 from approvals.checkpoints.recheck import recheck
+from approvals.drills import planting
 from approvals.notifications import delivery as notifications
 from approvals.policy import managed
+from approvals.teams.follow_ups import FollowUps
 from audit import jobs
 from audit.erasure import erasing
 from audit.exports import files
@@ -48,9 +52,13 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (sweeper.expire_overdue, 0.5),
     (sweeper.prune_tallies, 600),
     (recheck, 0.5),
+    (FollowUps().follow_up, 1),
+    (search.follow_log, 1),
     (managed.follow, 1),
     (erasing.sweep, 1),
     (watch.seal, 0.5),
+    (votes.follow, 5),
+    (planting.plant_due, 20),
     (watch.check_some, 1),
     (delivery.deliver_seals, 1),
     *((duty, 1) for duty in notifications.duties()),
