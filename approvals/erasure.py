@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from approvals import catalog
+from approvals import catalog, search
 from approvals.models import Tally
 from approvals.words import stream_of
 from audit.signals import erasing_streams, flows_wanted
@@ -11,6 +11,7 @@ from audit.signals import erasing_streams, flows_wanted
 
 def install() -> None:
     erasing_streams.connect(forget_amounts)
+    erasing_streams.connect(search.forget)
     flows_wanted.connect(loaded_flows)
 
 

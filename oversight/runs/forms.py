@@ -2,14 +2,18 @@ from datetime import date, datetime, time
 from typing import Any
 
 from django import forms
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db.models import QuerySet
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals import catalog
 from approvals.checkpoints.decisions import MAX_REASON
 from approvals.models import Run
 from approvals.words import Status, id_prefix
 from audit.pages.filters import LogFilter
+from audit.templatetags.ui import BADGES
 from oversight.undo.flow import UNDO
 
 
@@ -17,13 +21,20 @@ class RunFilter(forms.Form):
     """Each filter is a range of an index that ends in the id."""
 
     status = forms.ChoiceField(
+        label=gettext_lazy("Status"),
         required=False,
-        choices=[("", "Any"), *((status.value, status.capitalize()) for status in Status)],
-        error_messages={"invalid_choice": "There is no status “%(value)s”."},
+        choices=[
+            ("", gettext_lazy("Any")),
+            *((status.value, BADGES[status]) for status in Status),
+        ],
+        error_messages={"invalid_choice": gettext_lazy("There is no status “%(value)s”.")},
     )
-    flow = forms.CharField(required=False, max_length=200, widget=forms.Select)
+    flow = forms.CharField(
+        label=gettext_lazy("Flow"), required=False, max_length=200, widget=forms.Select
+    )
     since = LogFilter.base_fields["since"]
     until = LogFilter.base_fields["until"]
+    find = forms.CharField(required=False, widget=forms.HiddenInput)  # Keeps the search.
 
     def __init__(self, query: Any) -> None:
         super().__init__(query)
@@ -31,12 +42,12 @@ class RunFilter(forms.Form):
         names = {flow.name for flow in catalog.flows.values() if flow.entry}
         names |= {UNDO, query.get("flow")}
         offered = [(name, name) for name in sorted(filter(None, names))]
-        self.fields["flow"].widget.choices = [("", "Any"), *offered]
+        self.fields["flow"].widget.choices = [("", _("Any")), *offered]
 
     def clean(self) -> None:
         since, until = self.cleaned_data.get("since"), self.cleaned_data.get("until")
         if since and until and until < since:
-            self.add_error("until", "The period ends before it starts.")
+            self.add_error("until", _("The period ends before it starts."))
 
     def narrow(self, runs: QuerySet[Run]) -> QuerySet[Run]:
         chosen = self.cleaned_data
@@ -50,16 +61,19 @@ class RunFilter(forms.Form):
 
 class StopForm(forms.Form):
     reason = forms.CharField(
+        label=gettext_lazy("Reason"),
         widget=forms.Textarea({"rows": 3, "autofocus": True}),
-        help_text="It is logged with your name.",
-        error_messages={"required": "Say why you are stopping this run."},
+        help_text=gettext_lazy("It is logged with your name."),
+        error_messages={"required": gettext_lazy("Say why you are stopping this run.")},
     )
 
     def clean_reason(self) -> str:
         # With `max_length`, a browser would cut pasted text without a word.
         reason: str = self.cleaned_data["reason"]
         if len(reason) > MAX_REASON:
-            raise forms.ValidationError(f"A reason may have at most {MAX_REASON:,} characters.")
+            raise forms.ValidationError(
+                _("A reason may have at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
+            )
         return reason
 
 

@@ -4,10 +4,12 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
 from approvals import runs as operations
+from approvals.drills.reveal import entry_shown
 from approvals.inbox import timeline
 from approvals.summaries import of_checkpoints, of_runs
 from approvals.visibility import checkpoints_for, get_run, runs_for
@@ -19,8 +21,10 @@ from audit.pages.names import names_of
 from audit.pages.paging import page_of
 from audit.pages.text import as_json
 from audit.reading import note_read
+from audit.templatetags.ui import BADGES
 from oversight.runs.costs import costs_of
 from oversight.runs.forms import RunFilter, StopForm
+from oversight.runs.search import Search
 from oversight.undo.links import links_of
 from oversight.undo.requests import UNDOERS, has_writes
 
@@ -30,15 +34,16 @@ STOPPERS = [role for role in PEOPLE if role in operations.OPERATING]
 @role_required(*PEOPLE)
 @require_safe
 def runs(request: HttpRequest, actor: Actor) -> HttpResponse:
-    form = RunFilter(request.GET)
-    context: dict[str, Any] = {"form": form}
+    form, search = RunFilter(request.GET), Search(actor, request.GET)
+    context: dict[str, Any] = {"form": form, "search": search}
     if form.is_valid():
-        page = page_of(form.narrow(runs_for(actor)), ["-id"], request.GET)
+        page = page_of(search.narrow(form.narrow(runs_for(actor))), ["-id"], request.GET)
         note_read(actor, "list of runs")
         costs = costs_of(page.items)
         rows = [(summary, costs[summary.run.id]) for summary in of_runs(page.items)]
         context |= {"page": page, "rows": rows}
-    return render(request, "oversight/runs/list.html", context, status=422 if form.errors else 200)
+    status = 422 if form.errors or search.fault else 200
+    return render(request, "oversight/runs/list.html", context, status=status)
 
 
 @role_required(*PEOPLE)
@@ -63,6 +68,7 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
         "pending": of_checkpoints(list(pending)),
         "timeline": timeline.of_run(actor, row, last_seq, request.GET),
         "names": names_of([row.started_by, row.on_behalf_of]),
+        "status": BADGES[row.status],
         "live": row.status in LIVE,
         "may_stop": actor.has(*STOPPERS),
         "may_undo": actor.has(*UNDOERS) and has_writes(row),
@@ -89,7 +95,7 @@ def stop(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
             form.add_error(None, str(refusal))
             row, status = get_run(actor, run_id), refusal.status
         else:
-            messages.success(request, "The run is stopped. It takes no further step.")
+            messages.success(request, _("The run is stopped. It takes no further step."))
             return redirect("run", run_id)
     context = {"run": row, "summary": of_runs([row])[0], "form": form, "live": row.status in LIVE}
     return render(request, "oversight/runs/stop.html", context, status=status)
@@ -103,7 +109,9 @@ def retry(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
     except Stale as refusal:
         messages.warning(request, str(refusal))
     else:
-        messages.success(request, "The run goes on. If the cause is still there, it blocks again.")
+        messages.success(
+            request, _("The run goes on. If the cause is still there, it blocks again.")
+        )
     return redirect("run", run_id)
 
 
@@ -114,9 +122,9 @@ def event(request: HttpRequest, actor: Actor, run_id: str, seq: int) -> HttpResp
     row = get_run(actor, run_id)
     last_seq = log.head_of(row.stream).seq
     if not 1 <= seq <= last_seq:
-        raise NotFound(f"This run has events 1 to {last_seq}.")
+        raise NotFound(_("This run has events 1 to %(last_seq)s.") % {"last_seq": last_seq})
     note_read(actor, "event", stream=row.stream, seq=seq)
     shown = log.read(row.stream, seq, seq)[0]
     context = {"run": row, "event": shown, "last_seq": last_seq}
-    context |= {"entry": as_json(shown.entry), "body": as_json(shown.body)}
+    context |= {"entry": as_json(entry_shown(row, shown)), "body": as_json(shown.body)}
     return render(request, "oversight/runs/event.html", context)

@@ -1,0 +1,107 @@
+"""Finding runs by the words of their title and references.
+
+The index holds keyed hashes and no words. It follows the sealed log, whose order has no gaps, so
+it costs a run's own commits nothing and also reaches the runs that came before it.
+"""
+
+import re
+import time
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+from django.db import transaction
+from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.utils.translation import gettext as _
+
+from approvals.models import Bookmark, Run, RunWord
+from approvals.words import stream_of
+from audit.erasure import lock
+from audit.errors import Invalid
+from audit.events import Event
+from audit.key_files import keyed_hash
+from audit.models import Entry, Leaf
+from audit.subjects import folded
+
+MAX_TEXT = 600
+MAX_WORDS = 12  # In one search.
+MAX_INDEXED = 500  # Different words of one run.
+FEW = 1000  # Runs with one word that are quicker to list than to look for.
+LEAVES = 2000  # In one transaction.
+ROUND = 2.0  # Seconds.
+_BOOKMARK = "search"
+
+
+def words_in(*texts: str) -> list[str]:
+    """Letters and digits stand apart, so that "INV-4711" and "inv4711" are found by "4711"."""
+    found = (word for text in texts for word in re.findall(r"[^\W\d_]+|\d+", folded(text)))
+    return list(dict.fromkeys(found))
+
+
+def checked_words(text: str) -> list[str]:
+    if len(text) > MAX_TEXT or not 1 <= len(words := words_in(text)) <= MAX_WORDS:
+        cause = _("Search for 1 to %(words)s words or numbers, in at most %(length)s characters.")
+        raise Invalid(cause % {"words": MAX_WORDS, "length": MAX_TEXT})
+    return words
+
+
+def matching(runs: QuerySet[Run], text: str) -> QuerySet[Run]:
+    """Those of `runs` that have every word of the text."""
+    having = [RunWord.objects.filter(word=_hash(word)) for word in checked_words(text)]
+    for rows in having:
+        runs = runs.filter(Exists(rows.filter(run=OuterRef("id"))))
+    for rows in having:
+        if len(ids := list(rows.values_list("run", flat=True)[:FEW])) < FEW:
+            return runs.filter(id__in=ids)
+    return runs
+
+
+def follow_log() -> None:
+    """The scheduler's duty."""
+    until = time.monotonic() + ROUND
+    sealed = Leaf.objects.aggregate(size=Max("index", default=-1) + 1)["size"]
+    start = Bookmark.objects.get_or_create(name=_BOOKMARK)[0].position
+    while start < sealed and time.monotonic() < until:
+        stop = min(start + LEAVES, sealed)
+        # No erasure comes between reading a title and storing its words.
+        with lock.exporting():
+            _store(_names_between(start, stop), start, stop)
+        start = stop
+
+
+def forget(streams: Sequence[str], **details: Any) -> None:
+    RunWord.objects.filter(run__in=_run_ids(streams)).delete()
+
+
+def _names_between(start: int, stop: int) -> dict[str, Event]:
+    """The latest `run.named` of each stream."""
+    leaves = Leaf.objects.filter(index__gte=start, index__lt=stop)
+    # Filtered here: given the type, the database would read every name in the log.
+    ids = [id for id, type in leaves.values_list("entry", "entry__type") if type == "run.named"]
+    named = Entry.objects.filter(id__in=ids).with_bodies().order_by("seq")
+    return {entry.stream: entry.event() for entry in named}
+
+
+def _store(names: dict[str, Event], start: int, stop: int) -> None:
+    rows = [
+        RunWord(word=word, run=run_id)
+        for run_id, named in zip(_run_ids(names), names.values(), strict=True)
+        for word in _hashes(named)
+    ]
+    with transaction.atomic():
+        # If another scheduler was quicker, its words may be newer than these.
+        if Bookmark.objects.filter(name=_BOOKMARK, position=start).update(position=stop):
+            forget([*names])
+            RunWord.objects.bulk_create(rows)
+
+
+def _hashes(named: Event) -> set[int]:
+    words = words_in(named.body.get("title", ""), *named.body.get("references", ()))
+    return set(map(_hash, words[:MAX_INDEXED]))
+
+
+def _hash(word: str) -> int:
+    return int(keyed_hash("search", word)[:15], 16)
+
+
+def _run_ids(streams: Iterable[str]) -> list[str]:
+    return [name.removeprefix(stream_of("")) for name in streams]
