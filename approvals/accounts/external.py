@@ -9,18 +9,25 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from approvals.accounts import factors, users
+from approvals.accounts.oidc_settings import Provider
 from approvals.models import User
 from audit import log
 from audit.access import Actor, Role
-from audit.errors import Forbidden, Invalid
+from audit.errors import Forbidden, Invalid, NotFound
 from audit.events import SYSTEM
 
 provider = Actor(SYSTEM, "Single sign-on", frozenset({Role.ADMIN}))
 
 
+def configured() -> Provider:
+    if settings.OVERSIGHT_OIDC is None:
+        raise NotFound(_("Single sign-on is not set up."))
+    return settings.OVERSIGHT_OIDC
+
+
 def external_id(sub: str) -> str:
     """Only issuer and `sub` identify a person. Names and addresses can be chosen or reassigned."""
-    return sha256(f"{settings.OVERSIGHT_OIDC.issuer} {sub}".encode()).hexdigest()
+    return sha256(f"{configured().issuer} {sub}".encode()).hexdigest()
 
 
 def admit(claims: dict[str, Any]) -> User:
@@ -38,7 +45,7 @@ def admit(claims: dict[str, Any]) -> User:
 
 
 def granted(claims: dict[str, Any]) -> tuple[set[str], set[str]]:
-    given = settings.OVERSIGHT_OIDC
+    given = configured()
     theirs = claims.get(given.groups_claim)
     theirs = theirs if isinstance(theirs, list) else [theirs]
     grants = [grant for name, grant in given.groups.items() if name in theirs]
@@ -49,8 +56,6 @@ def granted(claims: dict[str, Any]) -> tuple[set[str], set[str]]:
 
 def link(by: Actor, user: User, sub: str) -> None:
     """Hands an account to the provider, and ends its password, second factors and sessions."""
-    if settings.OVERSIGHT_OIDC is None:
-        raise Invalid("Single sign-on is not set up. Set OVERSIGHT_OIDC_ISSUER.")
     if user.is_agent:
         raise Invalid("An agent cannot sign in.")
     with transaction.atomic():

@@ -18,6 +18,7 @@ from django.urls import reverse
 from django.utils.translation import gettext as _
 from requests import RequestException
 
+from approvals.accounts.external import configured
 from audit.errors import Forbidden, Refused
 
 logger = logging.getLogger(__name__)
@@ -52,7 +53,7 @@ class _Provider(OpenIDConnectProvider):  # type: ignore[misc]
     oauth2_adapter_class = _Adapter
 
     def __init__(self, request: HttpRequest) -> None:
-        given = settings.OVERSIGHT_OIDC
+        given = configured()
         options = {
             "server_url": given.issuer.rstrip("/"),
             "openid_configuration_overrides": {"issuer": given.issuer},

@@ -137,6 +137,11 @@ def change_profile(by: Actor, user: User, **profile: str) -> None:
     """The log names the fields, and keeps no address."""
     if by.id not in (user.pseudonym, OPERATOR):
         raise Forbidden(_("Only the person themselves can change this."))
+    if email := profile.get("email"):
+        try:
+            User._meta.get_field("email").clean(email, user)
+        except ValidationError as error:
+            raise Invalid(" ".join(error.messages)) from None
     if changed := sorted(name for name, value in profile.items() if getattr(user, name) != value):
         with transaction.atomic():
             note(by, user, "user.changed", changed="profile", fields=changed)

@@ -6,10 +6,10 @@ from django.contrib.auth.hashers import PBKDF2PasswordHasher
 from django.db import connection
 from django.test import Client
 
-from approvals.accounts import sign_in
+from approvals.accounts import sign_in, throttle
 from approvals.accounts.users import change_user, set_password, stream_of_user
 from audit import log
-from audit.access import operator
+from audit.access import actor_of, operator
 from audit.errors import Refused
 from audit.models import Body, Entry
 
@@ -91,14 +91,50 @@ def test_the_limit_ends_with_time_or_a_new_password(carla, monkeypatch):
     set_password(operator, carla, PASSWORD)
     assert attempt("carla", PASSWORD).status_code == 302
     shut_out()
-    monkeypatch.setattr(sign_in, "WINDOW", timedelta(0))
+    monkeypatch.setattr(throttle, "WINDOW", timedelta(0))
     assert attempt("carla", PASSWORD).status_code == 302
+
+
+def test_a_stranger_cannot_shut_out_a_browser_that_has_signed_in_before(carla):
+    own, form = Client(), {"name": "carla", "password": PASSWORD}
+    own.post("/sign-in", form)
+    own.post("/sign-out")
+    for _ in range(5):
+        attempt("carla", "wrong")
+    assert LIMITED in attempt("carla", PASSWORD).text
+    assert own.post("/sign-in", form).status_code == 302
+    own.post("/sign-out")
+    for _ in range(5):
+        own.post("/sign-in", form | {"password": "wrong"})
+    assert LIMITED in own.post("/sign-in", form).text
+
+
+def test_a_browser_is_known_for_one_person_only(cast, carla):
+    set_password(operator, cast.rita, PASSWORD)
+    ritas = attempt("rita", PASSWORD).client
+    for _ in range(5):
+        attempt("carla", "wrong")
+    assert LIMITED in ritas.post("/sign-in", {"name": "carla", "password": PASSWORD}).text
+
+
+def test_confirming_renews_the_proof_and_is_limited_too(cast, carla):
+    def proved(client):
+        return actor_of(client.get("/account").wsgi_request).authenticated
+
+    client = cast.client(carla)
+    assert "not your current password" in client.post("/confirm", {"password": "wrong"}).text
+    assert proved(client) is None
+    assert client.post("/confirm?next=/log", {"password": PASSWORD}).url == "/log"
+    assert proved(client) < proved(attempt("carla", PASSWORD).client)
+    for _ in range(5):
+        client.post("/confirm", {"password": "wrong"})
+    assert LIMITED in client.post("/confirm", {"password": PASSWORD}).text
 
 
 def test_attempts_made_at_once_share_the_limit(carla):
     def outcome(password):
         try:
-            sign_in.confirm("carla", password)
+            sign_in.identify("carla", password, throttle.Counter.NEW_BROWSER)
         except Refused as refusal:
             return refusal.status
         finally:

@@ -19,7 +19,7 @@ from approvals.accounts.throttle import Counter
 from approvals.accounts.views.shared import me, page, posted, refusals_in
 from approvals.models import User
 from audit.access import PEOPLE, Actor, role_required
-from audit.errors import Forbidden, Invalid, NotFound, Refused
+from audit.errors import Forbidden, Invalid, Refused
 
 
 @login_not_required
@@ -76,7 +76,6 @@ def sso(request: HttpRequest) -> HttpResponse:
     """Reached by a link: the content security policy lets no form lead to another site."""
     from approvals.accounts import oidc
 
-    _require_sso()
     return oidc.begin(request, _destination(request), confirming="confirm" in request.GET)
 
 
@@ -86,7 +85,7 @@ def sso(request: HttpRequest) -> HttpResponse:
 def sso_callback(request: HttpRequest) -> HttpResponse:
     from approvals.accounts import oidc
 
-    _require_sso()
+    external.configured()
     try:
         answer = oidc.finish(request)
         identity = external.external_id(answer.claims["sub"])
@@ -164,11 +163,6 @@ def _challenge(user: User) -> object:
 
     has_one = factors.of(user).filter(type=factors.PASSKEY).exists()
     return passkeys.request_options(user) if has_one else None
-
-
-def _require_sso() -> None:
-    if settings.OVERSIGHT_OIDC is None:
-        raise NotFound(_("Single sign-on is not set up."))
 
 
 def _destination(request: HttpRequest) -> str:

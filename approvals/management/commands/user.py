@@ -10,6 +10,7 @@ from audit.access import Role, operator
 ACTIONS = {
     "add": "Add a user. A person's generated password is printed.",
     "set": "Replace a user's roles, groups or both.",
+    "email": "Set a person's mail address, or remove it.",
     "password": "Generate and print a new password, ending the person's sessions.",
     "reset-factors": "Remove a person's second factors and recovery codes.",
     "link": "Hand a person's account to the single sign-on provider.",
@@ -27,6 +28,8 @@ class Command(commands.Command):
         for action, help in ACTIONS.items():
             each = actions.add_parser(action, help=help)
             each.add_argument("name")
+            if action == "email":
+                each.add_argument("address", nargs="?", default="")
             if action == "link":
                 each.add_argument("sub", help="the person's `sub` claim at the provider")
             if action in ("add", "set"):
@@ -49,6 +52,10 @@ class Command(commands.Command):
             password = users.new_password()
             users.set_password(operator, users.user_named(options["name"]), password)
             self.stdout.write(password)
+        elif action == "email":
+            user = users.user_named(options["name"])
+            users.change_profile(operator, user, email=options["address"])
+            self.stdout.write(f"{user.username}: {user.email or 'no mail address'}")
         elif action == "reset-factors":
             factors.reset(operator, users.user_named(options["name"]))
             self.stdout.write(f"{options['name']} has no second factor now.")
