@@ -7,6 +7,7 @@ from datetime import timedelta
 
 from django.db import close_old_connections, transaction
 from django.db.models import Max, Min, Q
+from django.urls import reverse
 from django.utils import timezone
 from django.utils.translation import gettext_noop
 
@@ -39,7 +40,10 @@ def duties() -> list[Callable[[], None]]:
 
         return deliver_notifications
 
-    return [duty(name) for name in configured().names]
+    if names := configured().names:
+        # The first link imports every page. Done later, it could meet files upgraded since.
+        reverse("home")
+    return [duty(name) for name in names]
 
 
 def deliver(destination: str) -> None:
