@@ -4,7 +4,10 @@ from collections.abc import Mapping, Sequence
 from hashlib import sha256
 from typing import Any
 
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from approvals import catalog, sql
 from approvals.accounts.users import find_user
@@ -23,6 +26,7 @@ from audit.events import event
 from audit.key_files import keyed_hash
 from audit.statements import Change
 from audit.subjects import MAX_NAME, MAX_SUBJECTS, WHOLE_RUN, subject_key
+from audit.templatetags.ui import BADGES
 from audit.values import canonical, plain
 
 MAX_INPUT_BYTES = 2**20
@@ -43,7 +47,10 @@ def start(
     _check_names(subjects, idempotency_key)
     body = {"input": _flow(actor, flow).stored_input(input), "subjects": sorted({*subjects})}
     if len(canonical(body["input"])) > MAX_INPUT_BYTES:
-        raise TooLarge(f"A run's input may have at most {MAX_INPUT_BYTES:,} bytes.")
+        raise TooLarge(
+            _("A run's input may have at most %(most)s bytes.")
+            % {"most": intcomma(MAX_INPUT_BYTES)}
+        )
     requester = _pseudonym(on_behalf_of) if on_behalf_of is not None else ""
     key = ""
     if idempotency_key is not None:
@@ -57,7 +64,7 @@ def start(
     except Conflict:
         earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
     if log.read(earlier.stream, last=1)[0].body.get("request") != body["request"]:
-        raise Stale("This Idempotency-Key was used before, with other input.")
+        raise Stale(_("This Idempotency-Key was used before, with other input."))
     return earlier.id
 
 
@@ -65,7 +72,9 @@ def stop(actor: Actor, run_id: str, reason: str = "") -> None:
     """Final. A call that is already in flight finishes, and its result is kept as evidence."""
     actor.require(*OPERATING)
     if len(reason) > MAX_REASON:
-        raise Invalid(f"A reason may have at most {MAX_REASON:,} characters.")
+        raise Invalid(
+            _("A reason may have at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
+        )
     run = get_run(actor, run_id)
     with transaction.atomic():
         head = log.lock(run.stream)
@@ -73,13 +82,19 @@ def stop(actor: Actor, run_id: str, reason: str = "") -> None:
         if run.status == Status.STOPPED:
             return
         if run.status not in LIVE:
-            raise Stale(f"This run has already ended as {run.status}.")
+            raise Stale(
+                _("This run has already ended as %(status)s.")
+                % {"status": BADGES[run.status].lower()}
+            )
         pending = log.pick((run.stream, each.seq) for each in run.checkpoints.filter(closed=None))
         withdrawn = [
-            requests.about(opened, "checkpoint.withdrawn", {"reason": "The run was stopped."})
+            requests.about(
+                opened, "checkpoint.withdrawn", {"reason": gettext_noop("The run was stopped.")}
+            )
             for opened in pending.values()
         ]
-        stopped = event("run.stopped", {"error": reason}, actor.id, root=run.flow, flow=run.flow)
+        about = {"root": run.flow, "flow": run.flow, "drill": run.drill or None}
+        stopped = event("run.stopped", {"error": reason}, actor.id, **about)
         links = log.chain(head, [*withdrawn, stopped])
         row = (stopped.time, Status.STOPPED.value, None, links[-1].head.seq, run.id)
         log.append(head, links, Change(sql.TAKE_RUN, row), *map(requests.close_row, withdrawn))
@@ -93,7 +108,9 @@ def retry(actor: Actor, run_id: str) -> None:
         head = log.lock(run.stream)
         run.refresh_from_db()
         if run.status != Status.BLOCKED:
-            raise Stale(f"This run is {run.status}, not blocked.")
+            raise Stale(
+                _("This run is %(status)s, not blocked.") % {"status": BADGES[run.status].lower()}
+            )
         retried = event("run.retried", {}, actor.id, root=run.flow, flow=run.flow)
         row = (retried.time, Status.QUEUED.value, retried.time, head.seq + 1, run.id)
         log.append(head, log.chain(head, [retried]), Change(sql.TAKE_RUN, row))
@@ -102,26 +119,35 @@ def retry(actor: Actor, run_id: str) -> None:
 
 def _flow(actor: Actor, name: str) -> catalog.FlowSpec:
     if not actor.reaches(name):
-        raise Forbidden("This token is not valid for that flow.")
+        raise Forbidden(_("This token is not valid for that flow."))
     if name not in catalog.flows:
         known = [each.name for each in catalog.flows.values() if each.entry]
         offer = ", ".join(sorted(filter(actor.reaches, known))) or "none; set OVERSIGHT_FLOWS"
-        raise Invalid(f"There is no flow {name[:MAX_NAME]!r}. Flows that can be started: {offer}.")
+        raise Invalid(
+            _("There is no flow %(name)s. Flows that can be started: %(offer)s.")
+            % {"name": repr(name[:MAX_NAME]), "offer": offer}
+        )
     if not catalog.flows[name].entry:
-        raise Invalid(f"{name} cannot be started from outside. A nested flow needs entry=True.")
+        raise Invalid(
+            _("%(name)s cannot be started from outside. A nested flow needs entry=True.")
+            % {"name": name}
+        )
     return catalog.flows[name]
 
 
 def _check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
     if len(subjects) > MAX_SUBJECTS:
-        raise Invalid(f"A run may start with at most {MAX_SUBJECTS} subjects.")
+        raise Invalid(_("A run may start with at most %(most)s subjects.") % {"most": MAX_SUBJECTS})
     for name in (*subjects, *([] if idempotency_key is None else [idempotency_key])):
         if not name.strip() or len(name) > MAX_NAME:
-            raise Invalid(f"A subject or Idempotency-Key must have 1 to {MAX_NAME} characters.")
+            raise Invalid(
+                _("A subject or Idempotency-Key must have 1 to %(most)s characters.")
+                % {"most": MAX_NAME}
+            )
 
 
 def _pseudonym(username: str) -> str:
     # A misspelt name would quietly let that person decide their own request.
     if user := find_user(username.strip()):
         return user.pseudonym
-    raise Invalid("on_behalf_of must name a user of Oversight. Name customers in `subjects`.")
+    raise Invalid(_("on_behalf_of must name a user of Oversight. Name customers in `subjects`."))

@@ -3,6 +3,9 @@
 from datetime import UTC, datetime
 from typing import Any
 
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.translation import gettext as _
+
 from approvals import catalog, control
 from approvals.control import EVERYTHING, Freeze
 from approvals.models import Run
@@ -22,7 +25,10 @@ MAX_FREEZES = 200
 def set_dial(by: Actor, flow: str, dial: Dial, reason: str) -> None:
     reason = _checked(by, reason)
     if _flow(flow).plan_first and dial is Dial.POLICY:
-        raise Invalid(f"The code of {flow} demands a plan first, and the dial cannot lift that.")
+        raise Invalid(
+            _("The code of %(flow)s demands a plan first, and the dial cannot lift that.")
+            % {"flow": flow}
+        )
     with control.changing() as state:
         dials = state.setdefault("dials", {})
         before, dials[flow] = dials.get(flow, Dial.POLICY.value), dial.value
@@ -43,7 +49,7 @@ def lift_halt(by: Actor, scope: str, reason: str) -> None:
     reason = _checked(by, reason)
     with control.changing() as state:
         if state.get("halts", {}).pop(scope, None) is None:
-            raise Stale("That halt has been lifted already.")
+            raise Stale(_("That halt has been lifted already."))
         # The gate holds again those that another halt still covers.
         if EVERYTHING not in state["halts"]:
             Run.objects.filter(status=Status.QUEUED, due=None).update(due=datetime.now(UTC))
@@ -59,12 +65,14 @@ def freeze(
     _require_scope(scope)
     start = max(start or now, now)
     if end and end <= start:
-        raise Invalid("A freeze must end after it starts, and in the future.")
+        raise Invalid(_("A freeze must end after it starts, and in the future."))
     period = {"id": new_id(), "start": timestamp(start), "end": end and timestamp(end)}
     with control.changing() as state:
         kept = [each for each in state.get("freezes", []) if not Freeze.read(each).over(now)]
         if len(kept) >= MAX_FREEZES:
-            raise Invalid(f"At most {MAX_FREEZES} freezes can be in force or scheduled.")
+            raise Invalid(
+                _("At most %(most)s freezes can be in force or scheduled.") % {"most": MAX_FREEZES}
+            )
         state["freezes"] = [*kept, {**period, "scope": scope, "reason": reason, "by": by.id}]
         _log(by, "freeze.set", scope, reason, **period)
     return str(period["id"])
@@ -75,7 +83,7 @@ def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
     with control.changing() as state:
         found = [each for each in state.get("freezes", []) if each["id"] == freeze_id]
         if not found:
-            raise Stale("That freeze has been lifted already.")
+            raise Stale(_("That freeze has been lifted already."))
         state["freezes"].remove(found[0])
         _log(by, "freeze.lifted", found[0]["scope"], reason, id=freeze_id)
 
@@ -83,13 +91,15 @@ def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
 def _checked(by: Actor, reason: str) -> str:
     by.require(Role.ADMIN)
     if not reason.strip() or len(reason) > MAX_REASON:
-        raise Invalid(f"Give a reason, of at most {MAX_REASON:,} characters.")
+        raise Invalid(
+            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
+        )
     return reason.strip()
 
 
 def _flow(name: str) -> catalog.FlowSpec:
     if name not in catalog.flows:
-        raise Invalid(f"There is no flow {name[:100]!r}.")
+        raise Invalid(_("There is no flow %(name)s.") % {"name": repr(name[:100])})
     return catalog.flows[name]
 
 

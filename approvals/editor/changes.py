@@ -6,6 +6,9 @@ A form names its rule by what it said, not by its place, which another tab may h
 from collections import Counter
 from collections.abc import Mapping, Sequence
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from approvals.policy import splicing
 from approvals.policy.difference import meaning
 from approvals.policy.drafts import digest
@@ -13,7 +16,7 @@ from approvals.policy.parse import parse
 from approvals.policy.rules import Rule, Settings
 from audit.errors import Invalid, Stale
 
-GONE = "That rule has been changed or removed since this page was opened."
+GONE = gettext_lazy("That rule has been changed or removed since this page was opened.")
 
 
 def keyed(rules: Sequence[Rule]) -> dict[str, Rule]:
@@ -43,8 +46,9 @@ def change(layer: str, key: str, rule: Rule, keys: Mapping[str, str], text: str)
     fields = {n: keys.get(n) for n in changed if n not in ("id", "line", "verdict", "tool")}
     if {"verdict", "tool"} & {*changed}:
         fields[rule.verdict.value] = rule.tool
-    if rule.verdict != "ask":  # `quorum: 1` changes no value, yet belongs only in an ask rule.
-        fields["quorum"] = None
+    # `quorum: 1` and `deputies: true` change no value, yet do not belong in every rule.
+    if rule.verdict != "ask" or rule.tool != old.tool:
+        fields |= {name: None for name in ("quorum", "deputies") if name not in keys}
     return _checked(layer, text, splicing.change_rule(text, place, fields), rules)
 
 
@@ -78,5 +82,5 @@ def _checked(
         found = None
     meant = ([*map(meaning, rules)], settings or parse(old, layer).settings)
     if not found or ([*map(meaning, found.rules)], found.settings) != meant:
-        raise Invalid("The form cannot change YAML that is laid out like this. Edit it as YAML.")
+        raise Invalid(_("The form cannot change YAML that is laid out like this. Edit it as YAML."))
     return new

@@ -5,6 +5,7 @@ from functools import partial
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -31,7 +32,7 @@ form_methods = require_http_methods(["GET", "HEAD", "POST"])
 def rules(request: HttpRequest, actor: Actor, layer: str) -> HttpResponse:
     context = of_draft(drafts.of(actor, layer))
     marks = {
-        after.rule.id: "Changed" if before else "New"
+        after.rule.id: _("Changed") if before else _("New")
         for before, after in context["change"].sentences
         if after and after.rule
     }
@@ -138,9 +139,9 @@ def _saved(
     request: HttpRequest, before: Draft, after: Draft, to: str = "policy-draft"
 ) -> HttpResponse:
     if before.proposed and not after.proposed:
-        messages.warning(request, "Saved. That withdrew your proposal, so propose it again.")
+        messages.warning(request, _("Saved. That withdrew your proposal, so propose it again."))
     elif drafts.saved(after):
-        messages.success(request, "Saved in your draft. Nothing changes until you publish it.")
+        messages.success(request, _("Saved in your draft. Nothing changes until you publish it."))
     else:
-        messages.info(request, "This is the same as the policy in force, so you have no draft.")
+        messages.info(request, _("This is the same as the policy in force, so you have no draft."))
     return redirect(to, after.layer)

@@ -3,6 +3,10 @@
 from typing import Any
 
 from django import forms
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.text import format_lazy
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals.editor import subjects
 from approvals.editor.rule_form import written
@@ -14,35 +18,41 @@ from approvals.policy.verdicts import DEFAULT_MAX_SPEND, DEFAULT_MAX_STEPS
 from audit.errors import Invalid, TooLarge
 
 ANY, NONE = "any", "none"
+_IF_EMPTY = gettext_lazy("Left empty, another layer's ceiling holds, or else {default}.")
 
 
 class ReasonForm(forms.Form):
     """`seen` names what the page showed, so that nothing else is acted on."""
 
     seen = forms.CharField(widget=forms.HiddenInput)
-    reason = TypedText(required=False, widget=forms.Textarea({"rows": 3}))
+    reason = TypedText(
+        label=gettext_lazy("Reason"), required=False, widget=forms.Textarea({"rows": 3})
+    )
 
 
 class SettingsForm(forms.Form):
     # Each field carries what it showed, so that only what the admin changed is written.
     providers = forms.ChoiceField(
-        label="Data may go to",
+        label=gettext_lazy("Data may go to"),
         choices=[
-            (ANY, "Any provider"),
-            *((name, f"Only {name}") for name in PROVIDERS),
-            (NONE, "No provider: stand-ins only"),
+            (ANY, gettext_lazy("Any provider")),
+            *(
+                (name, format_lazy(gettext_lazy("Only {provider}"), provider=name))
+                for name in PROVIDERS
+            ),
+            (NONE, gettext_lazy("No provider: stand-ins only")),
         ],
         show_hidden_initial=True,
     )
     max_steps = forms.CharField(
-        label="Steps in one run, at most",
-        help_text=f"Left empty, another layer's ceiling holds, or else {DEFAULT_MAX_STEPS}.",
+        label=gettext_lazy("Steps in one run, at most"),
+        help_text=format_lazy(_IF_EMPTY, default=DEFAULT_MAX_STEPS),
         required=False,
         show_hidden_initial=True,
     )
     max_spend = forms.CharField(
-        label="US dollars for models in one run, at most",
-        help_text=f"Left empty, another layer's ceiling holds, or else {DEFAULT_MAX_SPEND}.",
+        label=gettext_lazy("US dollars for models in one run, at most"),
+        help_text=format_lazy(_IF_EMPTY, default=DEFAULT_MAX_SPEND),
         required=False,
         show_hidden_initial=True,
     )
@@ -53,7 +63,9 @@ class SettingsForm(forms.Form):
         return {
             "providers": ANY if listed is None else min(listed, default=NONE),
             "max_steps": written(settings.max_steps),
-            "max_spend": written(settings.max_spend),
+            "max_spend": ""
+            if settings.max_spend is None
+            else subjects.typed_form(settings.max_spend),
         }
 
     def clean(self) -> None:
@@ -61,10 +73,11 @@ class SettingsForm(forms.Form):
             if typed := self.cleaned_data.get(name):
                 try:
                     value = subjects.number(typed)
-                    if name == "max_steps" and (value < 1 or "." in typed):
-                        raise Invalid("Write a whole number, 1 or more.")
+                    self.cleaned_data[name] = written(value)
+                    if name == "max_steps" and (value < 1 or "." in written(value)):
+                        raise Invalid(_("Write a whole number, 1 or more."))
                     if typed.startswith("-"):
-                        raise Invalid("A ceiling cannot be negative.")
+                        raise Invalid(_("A ceiling cannot be negative."))
                 except Invalid as error:
                     self.add_error(name, str(error))
 
@@ -77,10 +90,12 @@ class SettingsForm(forms.Form):
 
 def uploaded_text(file: Any) -> str:
     if file is None:
-        raise Invalid("Choose a file to upload.")
+        raise Invalid(_("Choose a file to upload."))
     if file.size > 4 * MAX_CHARACTERS:
-        raise TooLarge(f"A policy may have at most {MAX_CHARACTERS:,} characters.")
+        raise TooLarge(
+            _("A policy may have at most %(most)s characters.") % {"most": intcomma(MAX_CHARACTERS)}
+        )
     try:
         return str(file.read().decode())
     except UnicodeDecodeError:
-        raise Invalid("The file is not text in UTF-8. Save it as that, and try again.") from None
+        raise Invalid(_("The file is not text in UTF-8. Save it as that, and try again.")) from None

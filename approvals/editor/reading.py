@@ -12,7 +12,7 @@ from approvals.editor.showing import Change, Text
 from approvals.models import Draft
 from approvals.policy import drafts, versions
 from approvals.policy.rules import MANAGED, ORGANISATION
-from approvals.policy.sentences import DEFAULT_CEILINGS, layer_title
+from approvals.policy.sentences import default_ceilings, layer_title
 from audit.access import Actor, Role, role_required
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
@@ -33,7 +33,7 @@ def overview(request: HttpRequest, actor: Actor) -> HttpResponse:
         "flows": [text for text in texts if text.flow],
         "drafts": [(layer_title(d.layer), d, drafts.behind(d)) for d in own] if admin else [],
         "edits": admin,
-        "ceilings": DEFAULT_CEILINGS,
+        "ceilings": default_ceilings(),
     }
     return render(request, "approvals/policy/overview.html", context)
 

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST
 
@@ -12,6 +13,7 @@ from approvals.editor.drafting import form_methods
 from approvals.editor.forms import ReasonForm
 from approvals.editor.showing import Change, of_draft
 from approvals.policy import drafts, publishing, versions
+from approvals.policy.sentences import any_of
 from audit.access import Actor, Role, role_required
 from audit.errors import Invalid, Refused, Stale
 
@@ -28,7 +30,7 @@ def review(request: HttpRequest, actor: Actor, layer: str) -> HttpResponse:
             refusal = error
     draft = drafts.of(actor, layer)
     context = of_draft(draft) | {"tab": "review"}
-    context["seconds"] = [user.username for user in publishing.second_admins(actor.id)]
+    context["admins"] = any_of(user.username for user in publishing.second_admins(actor.id))
     if context["behind"]:
         context["clashes"] = drafts.merged(draft).clashes
         context["meanwhile"] = Change(layer, draft.base, versions.in_force(layer))
@@ -42,16 +44,16 @@ def _act(request: HttpRequest, actor: Actor, layer: str) -> HttpResponse:
             return _published(request, layer, version)
     elif act == "withdraw":
         drafts.withdraw(actor, layer)
-        messages.success(request, "Withdrawn. The change is your draft again.")
+        messages.success(request, _("Withdrawn. The change is your draft again."))
     elif act in ("keep-mine", "keep-theirs"):
         drafts.resolve(actor, layer, seen, keep_mine=act == "keep-mine")
-        messages.success(request, "Your draft is up to date.")
+        messages.success(request, _("Your draft is up to date."))
     elif act == "discard":
         drafts.discard(actor, layer, seen)
-        messages.success(request, "Your draft is discarded.")
+        messages.success(request, _("Your draft is discarded."))
         return redirect("policy-layer", layer)
     else:
-        raise Invalid("The form named nothing to do.")
+        raise Invalid(_("The form named nothing to do."))
     return redirect("policy-review", layer)
 
 
@@ -80,9 +82,9 @@ def _decide(request: HttpRequest, actor: Actor, draft_id: str) -> HttpResponse:
     if act == "approve":
         return _published(request, layer, publishing.approve(actor, draft_id, seen, reason))
     if act != "decline":
-        raise Invalid("Approve the change, or decline it.")
+        raise Invalid(_("Approve the change, or decline it."))
     publishing.decline(actor, draft_id, seen, reason)
-    messages.success(request, "Declined. Its author will see your reason.")
+    messages.success(request, _("Declined. Its author will see your reason."))
     return redirect("policy")
 
 
@@ -94,7 +96,10 @@ def roll_back(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
     except Stale as error:
         messages.warning(request, str(error))
         return redirect("policy-review", versions.published(number).body["layer"])
-    messages.info(request, f"Your draft is now version {number}. Publish it to roll back.")
+    messages.info(
+        request,
+        _("Your draft is now version %(number)s. Publish it to roll back.") % {"number": number},
+    )
     return redirect("policy-review", draft.layer)
 
 
@@ -104,7 +109,9 @@ def _sent(request: HttpRequest) -> tuple[str, str, str]:
 
 
 def _published(request: HttpRequest, layer: str, version: int) -> HttpResponse:
-    messages.success(request, f"Version {version} is in force, for waiting runs too.")
+    messages.success(
+        request, _("Version %(version)s is in force, for waiting runs too.") % {"version": version}
+    )
     return redirect("policy-layer", layer)
 
 

@@ -3,35 +3,44 @@
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import timedelta
 from decimal import Decimal
+from functools import cached_property
 from typing import Any
 
 from django import forms
 from django.contrib.auth.models import Group
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
 from pydantic import ValidationError
 
 from approvals import catalog
 from approvals.editor import subjects
 from approvals.policy import clauses
 from approvals.policy.clauses import Clause
-from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, RUN, Rule, flow_of
-from approvals.policy.sentences import span
+from approvals.policy.rules import ANY_TOOL, CHECKPOINTS, DEFAULT_EXPIRY, RUN, Rule, flow_of
+from approvals.policy.sentences import OF_CHECKPOINTS, span
 from approvals.words import Verdict
 from audit.errors import Invalid
+from audit.templatetags.ui import BADGES
 
 MAX_CONDITIONS = 20
 PARTS = ("subject", "comparison", "value")
 LENGTHS = [timedelta(hours=hours) for hours in (0.25, 1, 4, 8, 24, 48, 168, 336, 720)]
+SHORT_LENGTHS = [timedelta(minutes=minutes) for minutes in (1, 5, 15, 30, 60, 240)]
+HANDLING = ("authenticated_within", "deputies", "claim", "escalate", "escalate_to", "remind")
 PASTS = {
-    "": "Every time",
-    "limit": "Only once a limit is passed",
-    "step": "Unless an earlier step has run",
+    "": gettext_lazy("Every time"),
+    "limit": gettext_lazy("Only once a limit is passed"),
+    "step": gettext_lazy("Unless an earlier step has run"),
 }
 _KEYS_OF_PAST = {"limit": ("over", "sum", "per", "within"), "step": ("unless_after", "same")}
+_DEFAULTS = (("quorum", "1"), ("deputies", "true"))
 _UNITS = (("d", 86400), ("h", 3600), ("m", 60), ("s", 1))
 
 
 def written(value: object) -> str:
     """A value of a rule, as its YAML says it."""
+    if isinstance(value, bool):
+        return str(value).lower()
     if isinstance(value, timedelta):
         seconds = int(value.total_seconds())
         return next(f"{seconds // size}{unit}" for unit, size in _UNITS if seconds % size == 0)
@@ -58,6 +67,15 @@ class RuleForm(forms.Form):
         self._add_condition_fields(given)
         self._add_past_fields()
         self._add_reviewer_fields()
+        self._add_handling_fields()
+        self.of_checkpoint = given.get("tool") in CHECKPOINTS
+
+    def handling(self) -> list[forms.BoundField]:
+        return [self[name] for name in HANDLING]
+
+    def handled(self) -> bool:
+        """Whether any of those fields has something to show."""
+        return any(f.errors or f.value() not in (None, "", "true") for f in self.handling())
 
     def conditions(self) -> Iterator[dict[str, Any]]:
         for row in range(self.count):
@@ -72,13 +90,18 @@ class RuleForm(forms.Form):
         verdict = data["verdict"]
         names = ["reason"]
         names += _KEYS_OF_PAST.get(data["past"], ()) if verdict != Verdict.ALLOW else ()
-        names += ("reviewers", "quorum", "expires") if verdict == Verdict.ASK else ()
+        if verdict == Verdict.ASK:
+            names += ("reviewers", "quorum", "expires", "satisfied_by", *HANDLING)
         for name in ("over", "unless_after"):
             if name in names and not data[name]:
-                self.add_error(name, "Fill this in, or let the rule apply every time.")
+                self.add_error(name, _("Fill this in, or let the rule apply every time."))
+                return
+        for name, other in (("escalate", "escalate_to"), ("escalate_to", "escalate")):
+            if name in names and data[other] and not data[name]:
+                self.add_error(name, _("An escalation needs both a time and a group."))
                 return
         keys = {"when": when} | {name: written(data[name]) for name in names}
-        keys = {key: text for key, text in keys.items() if text and (key, text) != ("quorum", "1")}
+        keys = {key: text for key, text in keys.items() if text and (key, text) not in _DEFAULTS}
         fields: dict[str, Any] = {"verdict": verdict, "tool": data["tool"], **keys}
         try:
             self.rule = Rule(id=f"{self.layer}:0", line=0, **fields)
@@ -93,10 +116,10 @@ class RuleForm(forms.Form):
         typed: str = self.cleaned_data["over"]
         if typed and self.data.get("past") == "limit" and typed != self.shown.get("over"):
             try:
-                subjects.number(typed)
+                return written(subjects.number(typed))
             except Invalid as error:
                 raise forms.ValidationError(str(error)) from None
-        return typed
+        return written(self.old.over) if self.old and typed else typed
 
     def clean_reason(self) -> str:
         return str(self.cleaned_data["reason"]).replace("\r\n", "\n")
@@ -121,20 +144,22 @@ class RuleForm(forms.Form):
             if _row(clause) == (subject, comparison, typed):
                 return clause
         if subject not in self.subjects or self.subjects[subject].kind == "other":
-            raise Invalid("Choose what to compare with this value, or remove the condition.")
+            raise Invalid(_("Choose what to compare with this value, or remove the condition."))
         return self.subjects[subject].clause(comparison, typed)
 
     def _initial(self) -> dict[str, Any]:
         initial: dict[str, Any] = {"verdict": "ask", "past": "", "quorum": 1, "within": "1d"}
         if old := self.old:
             initial |= {name: written(value) for name, value in old if value is not None}
+            if old.over is not None:
+                initial["over"] = subjects.typed_form(old.over)
             initial["past"] = "step" if old.unless_after else "" if old.over is None else "limit"
         if self._clauses:
             del initial["when"]
         rows = [_row(clause) for clause in self._clauses]
         return initial | _numbered(rows or [("", "==", "")] * ("when" not in initial))
 
-    def _select(self, name: str, label: str, choices: Mapping[str, str], **options: Any) -> None:
+    def _select(self, name: str, label: str, choices: Mapping[str, Any], **options: Any) -> None:
         """What the rule says now stays on offer, even if nothing loaded has that name."""
         current = self.shown.get(name)
         if current and current not in choices:
@@ -143,19 +168,21 @@ class RuleForm(forms.Form):
         self.fields[name] = forms.ChoiceField(label=label, choices=[*choices.items()], **options)
 
     def _add_main_fields(self) -> None:
-        verdicts = {"deny": "Deny", "ask": "Ask a person"}
+        verdicts = {"deny": _("Deny"), "ask": _("Ask a person")}
         if not flow_of(self.layer):
-            verdicts["allow"] = "Allow"
-        self._select("verdict", "Verdict", verdicts, required=True, widget=forms.RadioSelect)
-        tools = {"": "Choose a tool"} | _tools() | {ANY_TOOL: "Any tool"}
-        missing = {"required": "Choose a tool."}
-        self._select("tool", "Tool", tools, required=True, error_messages=missing)
+            verdicts["allow"] = _("Allow")
+        self._select("verdict", _("Verdict"), verdicts, required=True, widget=forms.RadioSelect)
+        tools = {"": _("Choose a tool")} | _tools() | {ANY_TOOL: _("Any tool")}
+        for name, kind in CHECKPOINTS.items():
+            tools[name] = _("Checkpoint: %(kind)s") % {"kind": OF_CHECKPOINTS[kind]}
+        missing = {"required": _("Choose a tool.")}
+        self._select("tool", _("Tool"), tools, required=True, error_messages=missing)
         self.fields["tool"].widget.attrs["data-reshapes"] = True
         self.fields["reason"] = forms.CharField(
-            label="Reason",
+            label=_("Reason"),
             required=False,
             widget=forms.Textarea({"rows": 2}),
-            help_text="Optional. Reviewers see it, and so does a flow that is denied.",
+            help_text=_("Optional. Reviewers see it, and so does a flow that is denied."),
         )
 
     def _add_condition_fields(self, given: Mapping[str, Any]) -> None:
@@ -163,21 +190,22 @@ class RuleForm(forms.Form):
         for row in range(self.count):
             subject = self.subjects.get(given[f"subject-{row}"])
             signs = subjects.COMPARISONS[subject.kind] if subject else clauses.COMPARISONS
-            self._select(f"subject-{row}", "Argument", {"": "Choose…"} | about)
+            self._select(f"subject-{row}", _("Argument"), {"": _("Choose…")} | about)
             self.fields[f"subject-{row}"].widget.attrs["data-reshapes"] = True
             words = {
                 s: w for s, w in clauses.COMPARISONS.items() if s in (*signs, *self._kept(row))
             }
-            self._select(f"comparison-{row}", "Comparison", words)
-            attributes = {"list": f"values-{row}", "placeholder": subject.kind if subject else ""}
+            self._select(f"comparison-{row}", _("Comparison"), words)
+            kind = subjects.KINDS.get(subject.kind, "") if subject else ""
+            attributes = {"list": f"values-{row}", "placeholder": kind}
             self.fields[f"value-{row}"] = forms.CharField(
-                label="Value", required=False, widget=forms.TextInput(attributes)
+                label=_("Value"), required=False, widget=forms.TextInput(attributes)
             )
         self.fields["when"] = forms.CharField(
-            label="Condition in CEL",
+            label=_("Condition in CEL"),
             required=False,
             widget=forms.Textarea({"rows": 2, "class": "code", "spellcheck": "false"}),
-            help_text="It must hold as well as any conditions above.",
+            help_text=_("It must hold as well as any conditions above."),
         )
 
     def _kept(self, row: int) -> list[str]:
@@ -185,28 +213,66 @@ class RuleForm(forms.Form):
 
     def _add_past_fields(self) -> None:
         values = {name: each for name, each in self.subjects.items() if "." in name}
-        numbers = {n: f"The total {s.label}" for n, s in values.items() if s.kind == "number"}
-        each = {name: f"Each {subject.label}" for name, subject in values.items()}
-        same = {n: f"The same {s.label}" for n, s in values.items() if n.startswith("args.")}
-        self._select("past", "Applies", PASTS)
-        self._select("sum", "Count", {"": "The number of calls"} | numbers)
-        self.fields["over"] = forms.CharField(label="Limit", required=False)
-        self._select("per", "Separately for", {"": "All calls together"} | each)
-        self._select("within", "Within", {RUN: "One run"} | self._lengths("within", LENGTHS))
-        self._select("unless_after", "Earlier step", {"": "Choose a tool"} | _tools())
-        self._select("same", "Called with", {"": "Any arguments"} | same)
+        numbers = {
+            n: _("The total %(label)s") % {"label": s.label}
+            for n, s in values.items()
+            if s.kind == "number"
+        }
+        each = {
+            name: _("Each %(label)s") % {"label": subject.label} for name, subject in values.items()
+        }
+        same = {
+            n: _("The same %(label)s") % {"label": s.label}
+            for n, s in values.items()
+            if n.startswith("args.")
+        }
+        self._select("past", _("Applies"), PASTS)
+        self._select(
+            "sum",
+            pgettext("what a limit adds up", "Count"),
+            {"": _("The number of calls")} | numbers,
+        )
+        self.fields["over"] = forms.CharField(label=_("Limit"), required=False)
+        self._select("per", _("Separately for"), {"": _("All calls together")} | each)
+        self._select("within", _("Within"), {RUN: _("One run")} | self._lengths("within", LENGTHS))
+        self._select("unless_after", _("Earlier step"), {"": _("Choose a tool")} | _tools())
+        self._select("same", _("Called with"), {"": _("Any arguments")} | same)
 
     def _add_reviewer_fields(self) -> None:
-        groups = {
-            name: name for name in Group.objects.order_by("name").values_list("name", flat=True)
-        }
-        self._select("reviewers", "Reviewers", {"": "Any reviewer"} | groups)
-        self.fields["quorum"] = forms.IntegerField(label="Approvals needed", required=False)
+        self._select("reviewers", _("Reviewers"), {"": _("Any reviewer")} | self._groups)
+        self.fields["quorum"] = forms.IntegerField(label=_("Approvals needed"), required=False)
         self.fields["quorum"].widget.attrs.update(min=1, max=20)
         lengths = [each for each in LENGTHS if each <= DEFAULT_EXPIRY or not flow_of(self.layer)]
-        default = {"": f"{span(DEFAULT_EXPIRY)} (default)"}
+        default = {"": _("%(time)s (default)") % {"time": span(DEFAULT_EXPIRY)}}
         others = (each for each in lengths if each != DEFAULT_EXPIRY)
-        self._select("expires", "Expires after", default | self._lengths("expires", others))
+        self._select("expires", _("Expires after"), default | self._lengths("expires", others))
+
+    def _add_handling_fields(self) -> None:
+        by_plan = {"": _("For each call")}
+        if not flow_of(self.layer):
+            by_plan["plan"] = _("Once, with a plan that shows the exact calls")
+        self._select("satisfied_by", _("Approval is given"), by_plan)
+        for name, label, unset, lengths in (
+            (
+                "authenticated_within",
+                _("Identity confirmed within"),
+                _("Not needed"),
+                SHORT_LENGTHS,
+            ),
+            ("claim", _("A claim holds for"), _("The default time"), SHORT_LENGTHS),
+            ("escalate", _("Escalate after"), _("Never"), LENGTHS),
+            ("remind", _("Remind every"), _("Never"), LENGTHS),
+        ):
+            self._select(name, label, {"": unset} | self._lengths(name, lengths))
+        self._select("escalate_to", _("Escalate to"), {"": _("No group")} | self._groups)
+        deputies = {"true": _("May stand in"), "false": _("May not stand in")}
+        self._select("deputies", _("Deputies"), deputies)
+
+    @cached_property
+    def _groups(self) -> dict[str, str]:
+        return {
+            name: name for name in Group.objects.order_by("name").values_list("name", flat=True)
+        }
 
     def _lengths(self, name: str, lengths: Iterable[timedelta]) -> dict[str, str]:
         current = getattr(self.old, name, None)
@@ -215,7 +281,10 @@ class RuleForm(forms.Form):
 
 
 def _tools() -> dict[str, str]:
-    return {name: f"{name} ({tool.effect})" for name, tool in sorted(catalog.tools.items())}
+    return {
+        name: f"{name} ({BADGES[tool.effect].lower()})"
+        for name, tool in sorted(catalog.tools.items())
+    }
 
 
 def _row(clause: Clause) -> tuple[str, str, str]:

@@ -4,6 +4,8 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
+from django.utils.translation import gettext as _
+
 from approvals.editor.changes import keyed
 from approvals.models import Draft
 from approvals.policy import checks, difference, drafts, managed, publishing
@@ -115,4 +117,6 @@ def notices(actor: Actor) -> dict[str, Any]:
         {"id": draft.id, "title": layer_title(draft.layer), "author": names[draft.author]}
         for draft in waiting
     ]
-    return {"proposals": proposals, "fault": managed.fault()}
+    # The cause that follows was logged for the operator, and stays English.
+    fault = managed.fault().replace(managed.UNUSABLE, _(managed.UNUSABLE))
+    return {"proposals": proposals, "fault": fault}

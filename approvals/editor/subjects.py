@@ -4,13 +4,17 @@ import re
 from decimal import Decimal
 from typing import Any, NamedTuple
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from pydantic import TypeAdapter, ValidationError
 
 from approvals import catalog
+from approvals.inbox import numbers
 from approvals.policy import clauses
 from approvals.policy.clauses import Clause, Literal
-from approvals.policy.rules import Amount
-from approvals.words import Effect
+from approvals.policy.rules import CHECKPOINTS, Amount
+from approvals.trials.tester import with_point
+from approvals.words import Effect, Kind
 from audit.errors import Invalid
 from audit.models import Entry
 
@@ -24,7 +28,13 @@ COMPARISONS = {
     "yes or no": _SAMENESS,
     "other": (),
 }
-_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False}
+KINDS = {
+    "number": gettext_lazy("number"),
+    "date": gettext_lazy("date"),
+    "text": gettext_lazy("text"),
+    "yes or no": gettext_lazy("yes or no"),
+}
+_BOOLEANS = {"true": True, "yes": True, "false": False, "no": False, "ja": True, "nein": False}
 
 
 class Subject(NamedTuple):
@@ -36,14 +46,21 @@ class Subject(NamedTuple):
     def label(self) -> str:
         return clauses.name_of(self.name)
 
+    @property
+    def suggestions(self) -> tuple[str, ...]:
+        return ("true", "false") if self.kind == "yes or no" else self.choices
+
     def clause(self, comparison: str, typed: str) -> Clause:
         if comparison not in COMPARISONS[self.kind]:
-            fitting = ", ".join(clauses.COMPARISONS[each] for each in COMPARISONS[self.kind])
-            raise Invalid(f"For {self.label}, choose one of: {fitting}.")
+            fitting = ", ".join(str(clauses.COMPARISONS[each]) for each in COMPARISONS[self.kind])
+            raise Invalid(
+                _("For %(label)s, choose one of: %(fitting)s.")
+                % {"label": self.label, "fitting": fitting}
+            )
         if not typed:
-            raise Invalid(f"Give a value to compare {self.label} with.")
+            raise Invalid(_("Give a value to compare %(label)s with.") % {"label": self.label})
         if self.choices and comparison in _SAMENESS and typed not in self.choices:
-            raise Invalid(f"Write one of: {', '.join(self.choices)}.")
+            raise Invalid(_("Write one of: %(names)s.") % {"names": ", ".join(self.choices)})
         return Clause(self.name, comparison, self._value(typed))
 
     def _value(self, typed: str) -> Literal:
@@ -51,19 +68,19 @@ class Subject(NamedTuple):
             return number(typed)
         if self.kind == "yes or no":
             if typed.lower() not in _BOOLEANS:
-                raise Invalid("Write true or false.")
+                raise Invalid(_("Write true or false."))
             return _BOOLEANS[typed.lower()]
         # Dates are compared as text, which puts them in order only in this form.
         if self.kind == "date" and not re.fullmatch(r"\d{4}-\d\d-\d\d", typed, re.ASCII):
-            raise Invalid("Write a date like 2030-12-31.")
+            raise Invalid(_("Write a date like 2030-12-31."))
         return typed
 
 
 def number(typed: str) -> Decimal:
     if not re.fullmatch(r"-?[0-9][0-9.,]*", typed):
-        raise Invalid("Write a number like 2000 or 2.5, without a unit or spaces.")
+        raise Invalid(_("Write a number like 2000 or 2.5, without a unit or spaces."))
     try:
-        size = _AMOUNT.validate_python(typed.removeprefix("-"))
+        size = _AMOUNT.validate_python(with_point(typed.removeprefix("-")))
     except ValidationError as error:
         raise Invalid(cause_of(error.errors()[0])) from None
     return -size if typed.startswith("-") else size
@@ -77,7 +94,7 @@ def cause_of(fault: Any) -> str:
 def typed_form(value: Literal) -> str:
     if isinstance(value, bool):
         return str(value).lower()
-    return value if isinstance(value, str) else f"{value:f}"
+    return value if isinstance(value, str) else numbers.written(value)
 
 
 def offered(tool: str, used: list[Clause]) -> dict[str, Subject]:
@@ -90,7 +107,10 @@ def offered(tool: str, used: list[Clause]) -> dict[str, Subject]:
             found[f"facts.{name}"] = Subject(f"facts.{name}", _kind_of(value))
     flows = tuple(sorted(catalog.flows))
     found |= {name: Subject(name, "text", flows) for name in ("flow", "root")}
-    found["effect"] = Subject("effect", "text", tuple(map(str, Effect)))
+    if tool not in CHECKPOINTS:
+        found["effect"] = Subject("effect", "text", tuple(map(str, Effect)))
+    elif CHECKPOINTS[tool] is Kind.IN_DOUBT:
+        found["tool"] = Subject("tool", "text", tuple(sorted(catalog.tools)))
     for clause in used:
         if clause.subject not in found or found[clause.subject].kind == "other":
             found[clause.subject] = Subject(clause.subject, _kind_of(clause.value))
@@ -119,7 +139,7 @@ def _latest_facts(tool: str) -> dict[str, Any]:
     calls = Entry.objects.with_bodies().filter(
         tool=tool, tool__gt="", type__in=["tool.intent", "checkpoint.opened"]
     )
-    last = calls.order_by("-time").first()
+    last = calls.exclude(line__contains='"drill":').order_by("-time").first()
     preview = last.event().body.get("preview") if last else None
     return dict(preview["facts"]) if preview else {}
 

@@ -4,16 +4,18 @@ from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 from django.db.models import Count
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from approvals import catalog, control
 from approvals.models import User
 from approvals.policy import conditions
 from approvals.policy.parse import read
-from approvals.policy.rules import ANY_TOOL, Layer, Rule, flow_of
+from approvals.policy.rules import ANY_TOOL, CHECKPOINTS, Layer, Rule, flow_of
 from approvals.trials import fitting, reach
 from approvals.trials.fitting import Remark, Target
 from approvals.trials.reading import mentions
-from approvals.words import Effect, Verdict
+from approvals.words import Effect, Kind, Verdict
 from audit.errors import TooLarge
 
 _STRICTEST_FIRST = [*Verdict]
@@ -35,13 +37,36 @@ def findings(text: str, layer: str, database: bool = True) -> list[Finding]:
     found = [Finding(fault.line, "error", fault.cause) for fault in reading.faults]
     flow = flow_of(layer)
     if flow and flow not in catalog.flows:
-        found.append(Finding(1, "warning", f"No flow named `{flow}` is loaded."))
+        found.append(Finding(1, "warning", _no_flow(flow)))
     others = [e for e in control.current().policy.layers if e.name != layer] if database else []
     checker = _Checker(reading.layer, others, _reviewers() if database else None)
     for rule in reading.layer.rules:
         for key, message, severity in dict.fromkeys(checker.remarks(rule)):
             found.append(Finding(reading.lines[rule.id].get(key, rule.line), severity, message))
     return sorted(found, key=lambda finding: finding.line)
+
+
+def _no_tool(name: str) -> str:
+    return _("No tool named `%(name)s` is loaded.") % {"name": name}
+
+
+def _no_flow(name: str) -> str:
+    return _("No flow named `%(name)s` is loaded.") % {"name": name}
+
+
+def _layer_of(rule: Rule) -> str:
+    return rule.id.rpartition(":")[0]
+
+
+def _unknown_to_checkpoint(rule: Rule) -> Iterator[Remark]:
+    if (kind := CHECKPOINTS.get(rule.tool)) is None:
+        return
+    known = ["flow", "root", *["tool"] * (kind is Kind.IN_DOUBT)]
+    for mention in mentions(rule.when or ""):
+        if mention.name not in known:
+            words = _("%(checkpoint)s has no `%(name)s`. Its condition can read %(known)s.")
+            names = {"checkpoint": rule.tool, "name": mention.name, "known": ", ".join(known)}
+            yield Remark("when", words % names, "error")
 
 
 def _reviewers() -> dict[str, int]:
@@ -77,6 +102,8 @@ class _Checker:
         yield from fitting.of_condition(rule, targets)
         yield from fitting.of_values(rule, targets, earlier)
         yield from self._too_few(rule)
+        yield from self._escalation(rule)
+        yield from _unknown_to_checkpoint(rule)
 
     def _targets(self, rule: Rule) -> list[Target]:
         names = [rule.tool.casefold()]
@@ -87,8 +114,8 @@ class _Checker:
     def _unknown_names(self, rule: Rule) -> Iterator[Remark]:
         for key in ("tool", "unless_after"):
             name = getattr(rule, key)
-            if name and name != ANY_TOOL and name.casefold() not in self.tools:
-                yield Remark(key, f"No tool named `{name}` is loaded.")
+            if name and name not in (ANY_TOOL, *CHECKPOINTS) and name.casefold() not in self.tools:
+                yield Remark(key, _no_tool(name))
         known = {
             "flow": catalog.flows.keys(),
             "root": catalog.flows.keys(),
@@ -98,10 +125,13 @@ class _Checker:
             for literal in mention.equals:
                 name = literal.strip("\"'")
                 if mention.name in known and name not in known[mention.name]:
-                    kind = "tool" if mention.name == "tool" else "flow"
-                    yield Remark("when", f"No {kind} named `{name}` is loaded.")
+                    yield Remark("when", (_no_tool if mention.name == "tool" else _no_flow)(name))
                 elif mention.name == "effect" and name not in [*Effect]:
-                    yield Remark("when", f"`effect` is one of {', '.join(Effect)}, never {name}.")
+                    yield Remark(
+                        "when",
+                        _("`effect` is one of %(names)s, never %(name)s.")
+                        % {"names": ", ".join(Effect), "name": name},
+                    )
 
     def _idle(self, rule: Rule) -> str | None:
         """Why the rule can never change a verdict, if so."""
@@ -109,20 +139,40 @@ class _Checker:
         meaning = (value for key, value in rule if key not in _WORDING)
         first = self.seen.setdefault((name, *meaning), rule)
         if first is not rule:
-            return f"This repeats the rule on line {first.line}."
+            return _("This repeats the rule on line %(line)s.") % {"line": first.line}
         if self.flow and rule.verdict is Verdict.ALLOW:
-            return "A flow's policy can only tighten, so this allow never applies."
+            return _("A flow's policy can only tighten, so this allow never applies.")
+        if name in CHECKPOINTS:
+            return self._set_aside(rule)
         if self.flow in catalog.flows and name in self.tools and name not in self.ways:
-            return f"{self.flow} cannot reach {rule.tool}, so this rule never applies."
+            return _("%(flow)s cannot reach %(tool)s, so this rule never applies.") % {
+                "flow": self.flow,
+                "tool": rule.tool,
+            }
         ways = self.ways.get(name) or [(self.flow,) if self.flow else ()]
         stricter = [self._stricter(rule, way) for way in ways]
         if all(stricter) and (other := stricter[0]):
-            layer = other.id.rpartition(":")[0]
-            where = "" if rule.id.rpartition(":")[0] == layer else f" of the layer {layer}"
-            return (
-                f"This never applies: the {other.verdict} on line {other.line}{where} "
-                "matches every such call, and is stricter."
-            )
+            layer = _layer_of(other)
+            if _layer_of(rule) == layer:
+                return _(
+                    "This never applies: the %(verdict)s on line %(line)s matches every "
+                    "such call, and is stricter."
+                ) % {"verdict": other.verdict, "line": other.line}
+            return _(
+                "This never applies: the %(verdict)s on line %(line)s of the layer "
+                "%(layer)s matches every such call, and is stricter."
+            ) % {"verdict": other.verdict, "line": other.line, "layer": layer}
+        return None
+
+    def _set_aside(self, rule: Rule) -> str | None:
+        if CHECKPOINTS[rule.tool] not in (Kind.QUESTION, Kind.IN_DOUBT):
+            return None
+        first = self.unconditional.get((rule.tool, rule.flow, Verdict.ASK))
+        if first and first.line < rule.line and _layer_of(first) == _layer_of(rule):
+            return _(
+                "This never applies: only the first rule that matches counts, "
+                "and the one on line %(line)s always does."
+            ) % {"line": first.line}
         return None
 
     def _stricter(self, rule: Rule, way: reach.Way) -> Rule | None:
@@ -134,14 +184,35 @@ class _Checker:
         )
         return next(filter(None, map(self.unconditional.get, keys)), None)
 
+    def _escalation(self, rule: Rule) -> Iterator[Remark]:
+        if (
+            rule.escalate_to
+            and self.reviewers is not None
+            and rule.escalate_to not in self.reviewers
+        ):
+            words = _("The group %(group)s has no active reviewer, so escalating reaches nobody.")
+            yield Remark("escalate_to", words % {"group": rule.escalate_to})
+
     def _too_few(self, rule: Rule) -> Iterator[Remark]:
         # Before the first account exists, every plain ask would be reported.
         if self.reviewers is None or not (rule.reviewers or rule.quorum > 1):
             return
         if (count := self.reviewers.get(rule.reviewers or "", 0)) < rule.quorum:
-            who = f"The group {rule.reviewers}" if rule.reviewers else "The organisation"
-            yield Remark(
-                "reviewers" if rule.reviewers else "quorum",
-                f"{who} has {count} active reviewer{'s' * (count != 1)} and this needs "
-                f"{rule.quorum}, so such a call could not be approved.",
-            )
+            if rule.reviewers:
+                words = ngettext(
+                    "The group %(group)s has %(count)s active reviewer and this needs %(quorum)s, "
+                    "so such a call could not be approved.",
+                    "The group %(group)s has %(count)s active reviewers and this needs %(quorum)s, "
+                    "so such a call could not be approved.",
+                    count,
+                )
+            else:
+                words = ngettext(
+                    "The organisation has %(count)s active reviewer and this needs %(quorum)s, "
+                    "so such a call could not be approved.",
+                    "The organisation has %(count)s active reviewers and this needs %(quorum)s, "
+                    "so such a call could not be approved.",
+                    count,
+                )
+            values = {"group": rule.reviewers, "count": count, "quorum": rule.quorum}
+            yield Remark("reviewers" if rule.reviewers else "quorum", words % values)

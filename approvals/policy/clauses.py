@@ -5,25 +5,41 @@ import re
 from decimal import Decimal
 from typing import NamedTuple
 
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 Literal = str | bool | Decimal
 
 COMPARISONS = {
-    "==": "is",
-    "!=": "is not",
-    ">": "is more than",
-    ">=": "is at least",
-    "<": "is less than",
-    "<=": "is at most",
-    "contains": "contains",
-    "startsWith": "starts with",
-    "endsWith": "ends with",
+    "==": gettext_lazy("is"),
+    "!=": gettext_lazy("is not"),
+    ">": gettext_lazy("is more than"),
+    ">=": gettext_lazy("is at least"),
+    "<": gettext_lazy("is less than"),
+    "<=": gettext_lazy("is at most"),
+    "contains": gettext_lazy("contains"),
+    "startsWith": gettext_lazy("starts with"),
+    "endsWith": gettext_lazy("ends with"),
+}
+# Apart from the words above, because a language may put the verb after the value.
+_CLAUSES = {
+    "==": gettext_lazy("%(subject)s is %(value)s"),
+    "!=": gettext_lazy("%(subject)s is not %(value)s"),
+    ">": gettext_lazy("%(subject)s is more than %(value)s"),
+    ">=": gettext_lazy("%(subject)s is at least %(value)s"),
+    "<": gettext_lazy("%(subject)s is less than %(value)s"),
+    "<=": gettext_lazy("%(subject)s is at most %(value)s"),
+    "contains": gettext_lazy("%(subject)s contains %(value)s"),
+    "startsWith": gettext_lazy("%(subject)s starts with %(value)s"),
+    "endsWith": gettext_lazy("%(subject)s ends with %(value)s"),
 }
 OF_TEXT = ("contains", "startsWith", "endsWith")
 OF_THE_CALL = {
-    "flow": "the flow",
-    "root": "the outermost flow",
-    "tool": "the tool",
-    "effect": "the effect",
+    "flow": gettext_lazy("the flow"),
+    "root": gettext_lazy("the outermost flow"),
+    "tool": gettext_lazy("the tool"),
+    "effect": gettext_lazy("the effect"),
 }
 
 SUBJECT = r"(?:args|facts)\.[A-Za-z_][A-Za-z0-9_]*|flow|root|tool|effect"
@@ -60,13 +76,15 @@ class Clause(NamedTuple):
 
     @property
     def words(self) -> str:
-        value = f"{self.value:,f}" if isinstance(self.value, Decimal) else _written(self.value)
-        return f"{name_of(self.subject)} {COMPARISONS[self.comparison]} {value}"
+        value = intcomma(self.value) if isinstance(self.value, Decimal) else _written(self.value)
+        return _CLAUSES[self.comparison] % {"subject": name_of(self.subject), "value": value}
 
 
 def name_of(subject: str) -> str:
-    source, _, name = subject.rpartition(".")
-    return {"args": name, "facts": f"the fact {name}"}.get(source) or OF_THE_CALL[name]
+    source, dot, name = subject.partition(".")
+    if not dot:
+        return str(OF_THE_CALL[subject])
+    return name if source == "args" else _("the fact %(name)s") % {"name": name}
 
 
 def read(source: str) -> list[Clause] | None:

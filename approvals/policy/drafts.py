@@ -6,7 +6,9 @@ from hashlib import sha256
 from typing import Any
 
 import orjson
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from approvals.models import Draft
 from approvals.policy import versions
@@ -18,14 +20,12 @@ from audit.access import Actor, Role
 from audit.errors import Invalid, Stale, TooLarge
 from audit.events import event
 
-CHANGED = "Your draft or the layer has changed since this page was opened. Look again."
-
 
 class Clashed(Stale):
     """A text was not saved, because the same part of the draft changed in another place."""
 
     def __init__(self, current: str, merged: Merged) -> None:
-        super().__init__("Not saved: the same part was changed elsewhere while you were typing.")
+        super().__init__(_("Not saved: the same part was changed elsewhere while you were typing."))
         self.current, self.merged = current, merged
 
 
@@ -97,8 +97,10 @@ def restore(by: Actor, version: int) -> Draft:
     text = tidy(body["text"])
     with held(by, body["layer"]) as draft:
         if saved(draft) and draft.text != text:
-            raise Stale("Rolling back would replace your draft. Publish or discard that first.")
-        draft.reason = f"Roll back to version {version}."
+            raise Stale(_("Rolling back would replace your draft. Publish or discard that first."))
+        draft.reason = _("Roll back to version %(version)s.") % {
+            "version": version
+        }  # Offered as the admin's own words.
         _store(by, draft, text)
     return draft
 
@@ -127,14 +129,16 @@ def withdraw(by: Actor, layer: str) -> None:
     """Takes a proposal back. The draft stays."""
     with held(by, layer) as draft:
         if not draft.proposed:
-            raise Stale("This change is not waiting for a second admin any more.")
+            raise Stale(_("This change is not waiting for a second admin any more."))
         _withdraw(by, draft)
         draft.save()
 
 
 def require_seen(draft: Draft, seen: str) -> None:
     if seen != fingerprint(draft):
-        raise Stale(CHANGED)
+        raise Stale(
+            _("Your draft or the layer has changed since this page was opened. Look again.")
+        )
 
 
 def note(by: Actor, draft: Draft, type: str, **body: Any) -> None:
@@ -176,6 +180,8 @@ def _withdraw(by: Actor, draft: Draft) -> None:
 
 def _require_storable(text: str) -> None:
     if len(text) > MAX_CHARACTERS:
-        raise TooLarge(f"A policy may have at most {MAX_CHARACTERS:,} characters.")
+        raise TooLarge(
+            _("A policy may have at most %(most)s characters.") % {"most": intcomma(MAX_CHARACTERS)}
+        )
     if "\0" in text:
-        raise Invalid("A policy cannot hold a NUL character. Is this text in UTF-8?")
+        raise Invalid(_("A policy cannot hold a NUL character. Is this text in UTF-8?"))

@@ -13,8 +13,10 @@ from audit import log
 from audit.access import operator
 from audit.errors import Invalid
 from audit.events import event
+from audit.language import gettext_noop
 
 FAULT = "managed_fault"
+UNUSABLE = gettext_noop("OVERSIGHT_MANAGED_POLICY names a file that cannot be used.")
 _last_read: str | None = None
 _followed: str | None = None
 
@@ -66,12 +68,13 @@ def _publish(text: str) -> None:
         raise _unusable(error) from None
     with control.changing() as state:
         if state.get("layers", {}).get(MANAGED) != text:  # Another process may have been first.
-            versions.put(state, operator.id, MANAGED, text, "The managed policy's file changed.")
+            reason = gettext_noop("The managed policy's file changed.")
+            versions.put(state, operator.id, MANAGED, text, reason)
             state.pop(FAULT, None)
 
 
 def _unusable(error: Exception) -> Invalid:
-    return Invalid(f"OVERSIGHT_MANAGED_POLICY names a file that cannot be used. {error}")
+    return Invalid(f"{UNUSABLE} {error}")
 
 
 def _set_fault(cause: str) -> None:

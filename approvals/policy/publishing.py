@@ -1,14 +1,16 @@
 """From draft to policy. A change that may loosen needs a second admin where there is one."""
 
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
 from django.db.models import QuerySet
-from django.utils import timezone
+from django.utils import timezone, translation
+from django.utils.translation import gettext as _
 
 from approvals import control
 from approvals.models import Draft, User
 from approvals.policy import checks, drafts, versions
 from approvals.policy.loosening import may_loosen
-from approvals.policy.parse import parse
+from approvals.policy.parse import Fault, parse
 from audit import log
 from audit.access import Actor, Role
 from audit.errors import Forbidden, Invalid, Stale
@@ -32,7 +34,7 @@ def proposal(by: Actor, draft_id: str) -> Draft:
     by.require(Role.ADMIN)
     draft = proposals().filter(id=draft_id).first()
     if draft is None:
-        raise Stale("This change is no longer waiting. It was published, declined or withdrawn.")
+        raise Stale(_("This change is no longer waiting. It was published, declined or withdrawn."))
     versions.require_editable(draft.layer)
     return draft
 
@@ -41,7 +43,7 @@ def require_publishable(text: str, layer: str) -> None:
     parse(text, layer)
     for finding in checks.findings(text, layer):
         if finding.severity == "error":
-            raise Invalid(f"Line {finding.line}: {finding.message}")
+            raise Fault(finding.line, finding.message)
 
 
 def submit(by: Actor, layer: str, seen: str, reason: str) -> int | None:
@@ -51,7 +53,8 @@ def submit(by: Actor, layer: str, seen: str, reason: str) -> int | None:
     draft = drafts.of(by, layer)
     _require_current(draft, seen)
     require_publishable(draft.text, layer)
-    loosens = may_loosen(parse(draft.base, layer), parse(draft.text, layer))
+    with translation.override(None):  # The reasons go into the log.
+        loosens = may_loosen(parse(draft.base, layer), parse(draft.text, layer))
     with control.changing() as state, drafts.held(by, layer) as draft:
         _require_current(draft, seen)
         if not (loosens and second_admins(by.id).exists()):
@@ -73,9 +76,13 @@ def approve(by: Actor, draft_id: str, seen: str, reason: str = "") -> int:
         log.lock(versions.STREAM)
         draft = _to_decide(by, draft_id, seen)
         if drafts.behind(draft):
-            raise Stale("The layer has changed since this was proposed. It must be proposed again.")
+            raise Stale(
+                _("The layer has changed since this was proposed. It must be proposed again.")
+            )
         if not admins().filter(pseudonym=draft.author).exists():
-            raise Forbidden("Whoever proposed this is no longer an admin. It can only be declined.")
+            raise Forbidden(
+                _("Whoever proposed this is no longer an admin. It can only be declined.")
+            )
         drafts.note(by, draft, "policy.approved", reason=reason)
         draft.delete()
         return versions.put(
@@ -97,21 +104,23 @@ def decline(by: Actor, draft_id: str, seen: str, reason: str) -> None:
 def _to_decide(by: Actor, draft_id: str, seen: str) -> Draft:
     draft = proposal(by, draft_id)
     if draft.author == by.id:
-        raise Forbidden("Another admin must decide on your own change.")
+        raise Forbidden(_("Another admin must decide on your own change."))
     if seen != drafts.fingerprint(draft):
-        raise Stale("The change or the layer is no longer as you saw it. Look again.")
+        raise Stale(_("The change or the layer is no longer as you saw it. Look again."))
     return draft
 
 
 def _require_current(draft: Draft, seen: str) -> None:
     if not drafts.saved(draft):
-        raise Stale("There is nothing to publish: your draft has been published or discarded.")
+        raise Stale(_("There is nothing to publish: your draft has been published or discarded."))
     drafts.require_seen(draft, seen)
     if drafts.behind(draft):
-        raise Stale("The layer has changed under your draft. Bring the draft up to date first.")
+        raise Stale(_("The layer has changed under your draft. Bring the draft up to date first."))
 
 
 def _reason(reason: str) -> str:
     if not reason.strip() or len(reason) > MAX_REASON or "\0" in reason:
-        raise Invalid(f"Give a reason, of at most {MAX_REASON:,} characters.")
+        raise Invalid(
+            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
+        )
     return reason.strip()

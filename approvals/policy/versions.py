@@ -5,6 +5,7 @@ from typing import Any
 
 import orjson
 from django.db.models import Q, QuerySet
+from django.utils.translation import gettext as _
 
 from approvals import catalog, control
 from approvals.policy.parse import parse
@@ -60,12 +61,14 @@ def layers() -> list[str]:
 
 def require_layer(layer: str) -> None:
     if layer not in layers():
-        raise NotFound(f"The policy has no layer {layer[:100]!r}.")
+        raise NotFound(_("The policy has no layer %(layer)s.") % {"layer": repr(layer[:100])})
 
 
 def require_editable(layer: str) -> None:
     if layer == MANAGED:
-        raise Forbidden("The managed layer comes from a file, which only the operator can change.")
+        raise Forbidden(
+            _("The managed layer comes from a file, which only the operator can change.")
+        )
 
 
 def history(layer: str | None = None) -> QuerySet[Entry]:
@@ -80,7 +83,7 @@ def history(layer: str | None = None) -> QuerySet[Entry]:
 def published(version: int) -> Event:
     found = history().filter(line__contains=f'"versions":{{"policy":{version}}}').first()
     if found is None:
-        raise NotFound(f"The policy has no version {version}.")
+        raise NotFound(_("The policy has no version %(version)s.") % {"version": version})
     return found.event()
 
 

@@ -4,6 +4,8 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from django.utils.translation import gettext as _
+
 from approvals.catalog import ToolSpec
 from approvals.policy import conditions
 from approvals.policy.rules import ANY_TOOL, Rule
@@ -35,16 +37,40 @@ class Target:
     def lacks(self, mention: Mention) -> str:
         """Why the tool can never supply this, if so."""
         if mention.name == "facts":
-            return "" if self.previewed else f"{self.name} has no preview, and so no facts."
+            return (
+                ""
+                if self.previewed
+                else _("%(tool)s has no preview, and so no facts.") % {"tool": self.name}
+            )
         shape = self.shape if mention.name == "args" else UNKNOWN
         for depth, key in enumerate(mention.path):
             if (part := shape.part(key)) is None:
                 has = ", ".join(shape.fields)
+                if not depth and has:
+                    return _("%(tool)s has no argument `%(key)s`. It takes %(has)s.") % {
+                        "tool": self.name,
+                        "key": key,
+                        "has": has,
+                    }
                 if not depth:
-                    return f"{self.name} has no argument `{key}`. It takes {has or 'none'}."
+                    return _("%(tool)s has no argument `%(key)s`. It takes none.") % {
+                        "tool": self.name,
+                        "key": key,
+                    }
                 whole = mention._replace(path=mention.path[:depth])
-                tells = f"It has {has}" if has else f"It is {shape.words}"
-                return f"`{whole}` of {self.name} has no field `{key}`. {tells}."
+                if has:
+                    return _("`%(whole)s` of %(tool)s has no field `%(key)s`. It has %(has)s.") % {
+                        "whole": whole,
+                        "tool": self.name,
+                        "key": key,
+                        "has": has,
+                    }
+                return _("`%(whole)s` of %(tool)s has no field `%(key)s`. It is %(type)s.") % {
+                    "whole": whole,
+                    "tool": self.name,
+                    "key": key,
+                    "type": shape.words,
+                }
             shape = part
         return ""
 
@@ -68,7 +94,11 @@ def of_values(rule: Rule, targets: Sequence[Target], earlier: Target | None) -> 
 def _unfit(target: Target, mention: Mention, number: bool) -> str:
     shape = target.shape.at(mention.path) if mention.name == "args" else None
     if number and shape and shape.kind and not shape.numeric:
-        return f"`{mention.path[0]}` of {target.name} is {shape.words}, and only numbers add up."
+        return _("`%(path)s` of %(tool)s is %(type)s, and only numbers add up.") % {
+            "path": mention.path[0],
+            "tool": target.name,
+            "type": shape.words,
+        }
     return target.lacks(mention)
 
 
@@ -82,7 +112,7 @@ def of_condition(rule: Rule, targets: Sequence[Target]) -> Iterator[Remark]:
     # False whatever the arguments are, since it was given none.
     contexts = [target.constants for target in targets] or [{}]
     if all(conditions.evaluate(rule.when, context) is False for context in contexts):
-        yield Remark("when", "The condition is always false here, so the rule never applies.")
+        yield Remark("when", _("The condition is always false here, so the rule never applies."))
         return
     read = [*mentions(rule.when)]
     missing = [*_missing(rule, read, targets)]
@@ -105,15 +135,24 @@ def _missing(rule: Rule, read: list[Mention], targets: Sequence[Target]) -> Iter
         if rule.tool != ANY_TOOL:
             why = lacking[0][1]
             if mention.tested:
-                yield Remark("when", f"{why} So the test for it is always false.")
+                yield Remark("when", _joined(why, _("So the test for it is always false.")))
             elif not guarded and mention.name == "args":
                 yield Remark("when", why, "error")
             elif not guarded:
                 yield Remark("when", f"{why} {_then(rule)}")
         elif len(lacking) == len(targets) and (mention.tested or not guarded):
-            yield Remark("when", f"No tool that this rule covers has `{mention}`.")
+            yield Remark(
+                "when", _("No tool that this rule covers has `%(mention)s`.") % {"mention": mention}
+            )
         elif not guarded and (exposed := [why for t, why in lacking if _may_hold(rule, t)]):
-            yield Remark("when", f"{exposed[0]} {_then(rule)} Test `has({mention})` first.")
+            yield Remark(
+                "when",
+                _joined(
+                    exposed[0],
+                    _then(rule),
+                    _("Test `has(%(mention)s)` first.") % {"mention": mention},
+                ),
+            )
 
 
 def _mistyped(rule: Rule, read: list[Mention], target: Target) -> Iterator[str]:
@@ -128,13 +167,23 @@ def _mistyped(rule: Rule, read: list[Mention], target: Target) -> Iterator[str]:
     )
     for clause in clauses(source):
         if cause := _failure(clause, target.context()):
-            types = [f"{name} is {shape.words}" for name, shape in shapes.items() if name in clause]
+            types = [
+                _("%(name)s is %(type)s") % {"name": name, "type": shape.words}
+                for name, shape in shapes.items()
+                if name in clause
+            ]
             told = f" ({', '.join(types)})" if types else ""
-            yield f"`{clause}` cannot be evaluated for {target.name}{told}: {cause}. {_then(rule)}"
+            yield _joined(
+                _("`%(clause)s` cannot be evaluated for %(tool)s%(told)s: %(cause)s.")
+                % {"clause": clause, "tool": target.name, "told": told, "cause": cause},
+                _then(rule),
+            )
         elif nullable and _failure(clause, target.context(nulls=True)):
-            yield (
-                f"`{clause}` cannot be evaluated when an optional value of {target.name} is null. "
-                f"{_then(rule)} Test `!= null` first."
+            yield _joined(
+                _("`%(clause)s` cannot be evaluated when an optional value of %(tool)s is null.")
+                % {"clause": clause, "tool": target.name},
+                _then(rule),
+                _("Test `!= null` first."),
             )
 
 
@@ -144,14 +193,17 @@ def _failure(clause: str, context: dict[str, Json]) -> str:
         answer = conditions.compiled(clause).execute(context)
     except TypeError as error:
         if {"float", "int"} <= set(str(error).partition(".")[0].split()):
-            return "arithmetic does not mix decimal and whole numbers, so write 2.0 or double(x)"
-        return "the types do not go together"
+            return _("arithmetic does not mix decimal and whole numbers, so write 2.0 or double(x)")
+        return _("the types do not go together")
     except Exception as error:
         if "not a valid regex" in str(error):
-            return "the pattern is not a regular expression"
+            return _("the pattern is not a regular expression")
         misused = (f for f in conditions.FUNCTIONS if f"or function: '{f}'" in str(error))
-        return next((f"{function} does not take that" for function in misused), "")
-    return "" if isinstance(answer, bool) else "it gives neither true nor false"
+        return next(
+            (_("%(function)s does not take that") % {"function": function} for function in misused),
+            "",
+        )
+    return "" if isinstance(answer, bool) else _("it gives neither true nor false")
 
 
 def _never_equal(read: list[Mention], target: Target) -> Iterator[str]:
@@ -162,12 +214,26 @@ def _never_equal(read: list[Mention], target: Target) -> Iterator[str]:
             quoted, truth = literal[0] in "\"'", literal in ("true", "false")
             kinds = ("string",) if quoted else ("boolean",) if truth else ("number", "integer")
             if shape.kind not in kinds:
-                yield f"`{mention}` is {shape.words}, so it never equals {literal}."
+                yield _("`%(mention)s` is %(type)s, so it never equals %(literal)s.") % {
+                    "mention": mention,
+                    "type": shape.words,
+                    "literal": literal,
+                }
             elif quoted and shape.choices and literal[1:-1] not in shape.choices:
-                yield f"`{mention}` is one of {', '.join(shape.choices)}, and never {literal}."
+                yield _("`%(mention)s` is one of %(names)s, and never %(literal)s.") % {
+                    "mention": mention,
+                    "names": ", ".join(shape.choices),
+                    "literal": literal,
+                }
 
 
 def _then(rule: Rule) -> str:
     if rule.verdict is Verdict.ALLOW:
-        return "The rule does not apply to such a call."
-    return f"The rule {'denies' if rule.verdict is Verdict.DENY else 'asks about'} every such call."
+        return _("The rule does not apply to such a call.")
+    if rule.verdict is Verdict.DENY:
+        return _("The rule denies every such call.")
+    return _("The rule asks about every such call.")
+
+
+def _joined(*sentences: str) -> str:
+    return " ".join(sentences)

@@ -4,6 +4,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from django import forms
+from django.utils.text import capfirst
+from django.utils.translation import gettext as _
 
 from approvals.catalog import ToolSpec
 from approvals.control import Control
@@ -30,8 +32,10 @@ class TesterForm(forms.Form):
         self.tool = tools.get(posted.get("tool", "")) or max(tools.values(), key=_gravity)
         chosen = {"flow": flow, "tool": self.tool.name}
         super().__init__({**posted, **chosen}, auto_id="tester-%s")
-        for name, offered in (("flow", ways), ("tool", tools)):
-            self.fields[name] = forms.ChoiceField(choices=[(each, each) for each in offered])
+        for name, label, offered in (("flow", _("Flow"), ways), ("tool", _("Tool"), tools)):
+            self.fields[name] = forms.ChoiceField(
+                label=label, choices=[(each, each) for each in offered]
+            )
         rules = [r for state in states for r in state.policy.rules_for(self.tool.name, self.way)]
         self.shapes = {f"args.{name}": shape for name, shape in shape_of(self.tool).fields.items()}
         if self.tool.preview:
@@ -43,16 +47,20 @@ class TesterForm(forms.Form):
     def _add_past(self, rules: Sequence[Rule]) -> None:
         for tool in sorted({rule.unless_after for rule in rules if rule.unless_after}):
             self.fields[f"after.{tool}"] = forms.ChoiceField(
-                label=f"Earlier {tool}",
-                choices=[("", "Has not run"), ("returned", "Has returned, for the same values")],
+                label=_("Earlier %(tool)s") % {"tool": tool},
+                choices=[
+                    ("", _("Has not run")),
+                    ("returned", _("Has returned, for the same values")),
+                ],
                 required=False,
             )
         if any(rule.over is not None for rule in rules):
             self.fields["earlier_calls"] = forms.IntegerField(
+                label=_("Earlier calls"),
                 min_value=0,
                 max_value=tester.MAX_REPEATS,
                 required=False,
-                help_text="Just like this one, on top of what limits have counted so far.",
+                help_text=_("Just like this one, on top of what limits have counted so far."),
             )
 
     def inputs(self) -> list[forms.BoundField]:
@@ -70,8 +78,8 @@ class TesterForm(forms.Form):
             try:
                 self.tool.final_arguments(self._given("args."))
             except Invalid as error:
-                place, _, cause = str(error).partition(": ")
-                known = f"args.{place}" in self.fields and "; " not in cause
+                place, colon, cause = str(error).partition(": ")
+                known = colon and f"args.{place}" in self.fields and "; " not in cause
                 self.add_error(*((f"args.{place}", cause) if known else (None, str(error))))
         return self.cleaned_data
 
@@ -101,13 +109,20 @@ def _facts_in(rules: Sequence[Rule]) -> list[str]:
 
 
 def _field(name: str, shape: Shape) -> ValueField:
-    source, _, key = name.partition(".")
+    source, key = name.split(".", 1)
     if source == "facts":
-        return ValueField(key, "text", "", "A fact of the preview: true, false, a number or text.")
+        return ValueField(
+            key, "text", "", _("A fact of the preview: true, false, a number or text.")
+        )
     if shape.kind in ("array", "object"):
         example = " ".join(as_json(shape.example()).split())
-        return ValueField(key, "json", "", f"As JSON, like {example}")
-    hint = f"One of {', '.join(map(str, shape.choices))}" if shape.choices else shape.words
+        return ValueField(key, "json", "", _("As JSON, like %(example)s") % {"example": example})
+    hint = (
+        _("One of %(names)s") % {"names": ", ".join(map(str, shape.choices))}
+        if shape.choices
+        else shape.words
+    )
+    hint = capfirst(hint)
     return ValueField(
-        key, "text", "", f"{hint[0].upper()}{hint[1:]}{', or null' * shape.nullable}."
+        key, "text", "", _("%(hint)s, or null.") % {"hint": hint} if shape.nullable else f"{hint}."
     )

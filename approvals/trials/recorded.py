@@ -9,6 +9,7 @@ from itertools import groupby
 from typing import Any, NamedTuple
 
 import orjson
+from django.utils.translation import gettext_noop
 
 from approvals.models import Run
 from approvals.private import private_database
@@ -36,6 +37,11 @@ class Recorded(NamedTuple):
     intent: Event | None  # With the arguments that ran, if it did.
     rejected: bool
     returned: bool
+
+    @property
+    def met_by_plan(self) -> bool:
+        """It ran on the approval of its plan, with no checkpoint of its own."""
+        return self.intent is not None and "satisfied_by" in self.intent.body
 
     @property
     def stopped_by_plan(self) -> bool:
@@ -81,13 +87,13 @@ class Calls:
 @contextmanager
 def calls_of_runs(since: datetime, until: datetime, progress: Progress) -> Iterator[Calls]:
     """Those before `until`, of every run that was active after `since`."""
-    runs = Run.objects.filter(updated__gte=since, created__lt=until).order_by("id")
+    runs = Run.objects.filter(updated__gte=since, created__lt=until, drill=False).order_by("id")
     outside, total, done, after, end = copy_context(), runs.count(), 0, "", timestamp(until)
     with private_database():
         database.rows(_CREATE)
         calls = Calls(outside)
         while ids := [*runs.filter(id__gt=after).values_list("id", flat=True)[:RUNS_AT_ONCE]]:
-            progress("Reading runs", done, max(total, done))
+            progress(gettext_noop("Reading runs"), done, max(total, done))
             entries = Entry.objects.filter(stream__in=map(stream_of, ids)).order_by("stream", "seq")
             rows = entries.values_list("stream", "type", "line").iterator(1000)
             for _, own in groupby(rows, key=lambda row: row[0]):

@@ -7,6 +7,10 @@ from datetime import UTC, datetime, timedelta
 from hashlib import sha256
 from typing import Any
 
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
 from approvals import control
 from approvals.control import Control
 from approvals.gate.tallies import RunPast
@@ -38,7 +42,7 @@ _HAS = "SELECT 1 FROM returned WHERE key = ?"
 
 def last_days(days: int) -> tuple[datetime, datetime]:
     if not 1 <= days <= MAX_DAYS:
-        raise Invalid(f"A period is from 1 to {MAX_DAYS:,} days.")
+        raise Invalid(_("A period is from 1 to %(most)s days.") % {"most": intcomma(MAX_DAYS)})
     now = datetime.now(UTC)
     return now - timedelta(days=days), now
 
@@ -60,9 +64,9 @@ def job(parameters: Json, progress: Progress) -> Json:
 def staleness(job: Job, draft: Draft) -> str:
     """Why the job's result no longer describes this draft, if so."""
     if job.parameters["text"] != draft.text:
-        return "The draft has changed since this replay."
+        return _("The draft has changed since this replay.")
     if job.result and job.result["version"] != control.current().policy.version:
-        return "The policy in force has changed since this replay."
+        return _("The policy in force has changed since this replay.")
     return ""
 
 
@@ -81,7 +85,7 @@ def replay(text: str, layer: str, since: datetime, until: datetime, progress: Pr
         _world(states[1]) as after,
     ):
         for done, call in enumerate(calls, 1):
-            progress("Judging calls", done, calls.count)
+            progress(gettext_noop("Judging calls"), done, calls.count)
             reported = call.proposed.time >= since
             if call.proposed.erased:
                 report.erased += reported

@@ -5,21 +5,24 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from pydantic import PydanticUserError
 
 from approvals.catalog import ToolSpec
+from audit.language import Words
 from audit.values import Json
 
 Schema = dict[str, Any]
 
 MAX_DEPTH = 5  # A model may contain itself.
-_KINDS: dict[str, tuple[str, Json]] = {
-    "string": ("text", "1"),
-    "number": ("a decimal number", 1.5),
-    "integer": ("a whole number", 3),
-    "boolean": ("true or false", True),
-    "array": ("a list", []),
-    "object": ("a mapping", {}),
+_KINDS: dict[str, tuple[Words, Json]] = {
+    "string": (gettext_lazy("text"), "1"),
+    "number": (gettext_lazy("a decimal number"), 1.5),
+    "integer": (gettext_lazy("a whole number"), 3),
+    "boolean": (gettext_lazy("true or false"), True),
+    "array": (gettext_lazy("a list"), []),
+    "object": (gettext_lazy("a mapping"), {}),
 }
 
 
@@ -33,7 +36,7 @@ class Shape:
 
     @property
     def words(self) -> str:
-        return _KINDS[self.kind][0] if self.kind else "of any type"
+        return str(_KINDS[self.kind][0]) if self.kind else _("of any type")
 
     @property
     def numeric(self) -> bool:

@@ -7,25 +7,29 @@ from decimal import Decimal
 from typing import NamedTuple
 
 import orjson
+from django.utils.formats import get_format
+from django.utils.translation import gettext as _
 
 from approvals import catalog
 from approvals.catalog import ToolSpec
 from approvals.control import EVERYTHING, Control
 from approvals.gate.tallies import RunPast
+from approvals.inbox import numbers
 from approvals.policy import rules
 from approvals.policy.rules import Rule
 from approvals.policy.sentences import sentence
 from approvals.policy.verdicts import NO_PAST, Ground, Past, Proposal, Ruling
 from approvals.trials import reach
-from approvals.trials.report import approvers
+from approvals.trials.report import approvers, needed
 from approvals.trials.shapes import Shape
 from approvals.words import Effect, Verdict
 from audit.errors import Invalid
+from audit.language import gettext_noop
 from audit.values import Json, plain
 
 MAX_REPEATS = 1_000_000
 _LIKE_A_NUMBER = re.compile(r"[-+\u2212$€£(]*[0-9.][0-9.,_'\s]*[$€£%)]*")
-_OUT_OF_REACH = Ground(Verdict.DENY, "reach", "The flow does not list this tool.")
+_OUT_OF_REACH = Ground(Verdict.DENY, "reach", gettext_noop("The flow does not list this tool."))
 
 
 class Supposed(NamedTuple):
@@ -53,7 +57,7 @@ class Trial(NamedTuple):
 
     @property
     def approvers(self) -> str:
-        return approvers(self.ruling)
+        return approvers(needed(self.ruling))
 
 
 class _SupposedPast(Past):
@@ -90,14 +94,25 @@ def trial(state: Control, supposed: Supposed, now: datetime | None = None) -> Tr
 def _notes(state: Control, call: Proposal) -> list[str]:
     notes = []
     if scope := state.halt_on(call.flows):
-        halted = "Everything" if scope == EVERYTHING else f"The flow {scope}"
-        notes.append(f"{halted} is halted, so the call would wait until that is lifted.")
+        notes.append(
+            _("Everything is halted, so the call would wait until that is lifted.")
+            if scope == EVERYTHING
+            else _("The flow %(scope)s is halted, so the call would wait until that is lifted.")
+            % {"scope": scope}
+        )
     if call.effect is not Effect.READ:
         if state.demands_plan(call.flows):
-            notes.append("The dial is at plan first: without an approved plan, this is denied.")
+            notes.append(_("The dial is at plan first: without an approved plan, this is denied."))
         elif any(catalog.flows[flow].plan_first for flow in call.flows):
-            notes.append("The flow plans first: without an approved plan, this is denied.")
+            notes.append(_("The flow plans first: without an approved plan, this is denied."))
     return notes
+
+
+def with_point(number: str) -> str:
+    """As a policy writes it, if it has the decimal comma of the reader's language."""
+    if "," in number and get_format("DECIMAL_SEPARATOR") == ",":
+        return f"{numbers.read(number):f}"
+    return number
 
 
 def typed(text: str, shape: Shape) -> Json:
@@ -108,8 +123,9 @@ def typed(text: str, shape: Shape) -> Json:
     if shape.kind in ("string", "boolean"):
         return text
     if re.fullmatch(r"[-+]?[0-9][0-9.,]*", word):
+        text = with_point(word)
         try:
-            rules.unambiguous(word.lstrip("-+"))
+            rules.unambiguous(text.lstrip("-+"))
         except ValueError as error:
             raise Invalid(f"{error}.") from None
     if shape.numeric:
@@ -118,7 +134,10 @@ def typed(text: str, shape: Shape) -> Json:
         return plain(orjson.loads(word if word in ("true", "false") else text))
     except orjson.JSONDecodeError as error:
         if shape.kind:
-            raise Invalid(f"This is not JSON: {error}") from None
+            raise Invalid(_("This is not JSON: %(error)s") % {"error": error}) from None
     if word in ("yes", "no", "on", "off") or _LIKE_A_NUMBER.fullmatch(word):
-        raise Invalid(f'`{text}` can be read in two ways. Write true, false, 2000 or "{text}".')
+        raise Invalid(
+            _('`%(text)s` can be read in two ways. Write true, false, 2000 or "%(text)s".')
+            % {"text": text}
+        )
     return text

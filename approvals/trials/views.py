@@ -6,6 +6,8 @@ from typing import Any
 from django.forms.utils import ErrorDict
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.http import require_http_methods
 
 from approvals import control
@@ -19,7 +21,13 @@ from audit import jobs
 from audit.access import Actor, Role, role_required
 from audit.errors import Invalid, NotFound
 
-PERIODS = {1: "24 hours", 7: "7 days", 30: "30 days", 90: "90 days", 365: "year"}
+PERIODS = {
+    1: gettext_lazy("Last 24 hours"),
+    7: gettext_lazy("Last 7 days"),
+    30: gettext_lazy("Last 30 days"),
+    90: gettext_lazy("Last 90 days"),
+    365: gettext_lazy("Last year"),
+}
 
 
 def _draft(actor: Actor, draft_id: str) -> Draft:
@@ -27,20 +35,21 @@ def _draft(actor: Actor, draft_id: str) -> Draft:
     actor.require(Role.ADMIN)
     if draft := Draft.objects.filter(id=draft_id).first():
         return draft
-    raise NotFound("This draft has been published or discarded. Load the page again.")
+    raise NotFound(_("This draft has been published or discarded. Load the page again."))
 
 
 @require_http_methods(["GET", "POST"])
 @role_required(Role.ADMIN, Role.COMPLIANCE)
 def tester(request: HttpRequest, actor: Actor) -> HttpResponse:
     """Values are posted, to keep them out of addresses. Nothing is changed."""
-    states = {"In force": control.current()}
+    in_force = control.current()
+    states = {_("In force"): in_force}
     context: dict[str, Any] = {}
     if draft_id := request.GET.get("draft"):
         draft = _draft(actor, draft_id)
         try:
             parse(draft.text, draft.layer)
-            states["With the draft"] = states["In force"].with_layer(draft.layer, draft.text)
+            states[_("With the draft")] = in_force.with_layer(draft.layer, draft.text)
         except Invalid as error:
             context["broken"] = str(error)
     if any(reach.ways().values()):

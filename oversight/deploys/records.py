@@ -5,6 +5,7 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from audit import log
 from audit.access import Actor, Role
@@ -59,7 +60,7 @@ def acknowledge(by: Actor, through: int) -> None:
     with transaction.atomic():
         head = log.lock(STREAM)
         if not 0 < through <= head.seq or not _entries(CHANGED).filter(seq=through).exists():
-            raise Invalid("There is no such deploy.")
+            raise Invalid(_("There is no such deploy."))
         if through in unacknowledged().seqs:
             log.record(STREAM, event(ACKNOWLEDGED, {}, by.id, through=through))
 

@@ -1,6 +1,7 @@
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_POST, require_safe
 
@@ -36,5 +37,5 @@ def deploys(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_POST
 def acknowledge(request: HttpRequest, actor: Actor, seq: int) -> HttpResponse:
     records.acknowledge(actor, seq)
-    messages.success(request, "Acknowledged, for every admin.")
+    messages.success(request, _("Acknowledged, for every admin."))
     return redirect("deploys")

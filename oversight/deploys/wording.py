@@ -2,17 +2,21 @@
 
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext
+
 from approvals.inbox.changes import Changed, between
+from audit.templatetags.ui import BADGES
 from audit.values import Json
 from oversight.deploys.changes import Declared
 from oversight.guards import DECIDE, EVERY_TOOL
 
 _POINTS = {
-    "before": "before a call",
-    "after": "after a call",
-    "before_finish": "before a flow ends",
+    "before": gettext_lazy("before a call"),
+    "after": gettext_lazy("after a call"),
+    "before_finish": gettext_lazy("before a flow ends"),
 }
-_TARGETS = {EVERY_TOOL: "every tool", DECIDE: "model calls"}
+_TARGETS = {EVERY_TOOL: gettext_lazy("every tool"), DECIDE: gettext_lazy("model calls")}
 
 
 class Described(NamedTuple):
@@ -41,17 +45,17 @@ def describe(change: dict[str, Json]) -> Described:
 
 def _guard(declared: Declared) -> dict[str, str]:
     return {
-        "Runs": _POINTS[declared["point"]],
-        "Watches": ", ".join(_TARGETS.get(name, name) for name in declared["targets"]),
-        "Within": ", ".join(declared["flows"]) or "every flow",
-        "Asks a model": "yes" if declared["probabilistic"] else "no",
-        "Version of its code": declared["version"],
+        pgettext("when a guard runs", "Runs"): str(_POINTS[declared["point"]]),
+        _("Watches"): ", ".join(str(_TARGETS.get(name, name)) for name in declared["targets"]),
+        pgettext("in which flows", "Within"): ", ".join(declared["flows"]) or _("every flow"),
+        _("Asks a model"): _("yes") if declared["probabilistic"] else _("no"),
+        _("Version of its code"): declared["version"],
     }
 
 
 def _tool(declared: Declared) -> dict[str, str]:
     return {
-        "Effect": declared["effect"],
-        "Retried without asking": "yes" if declared["repeatable"] else "no",
-        "Repeats recognised by": ", ".join(declared["once"]) or "nothing",
+        _("Effect"): BADGES[declared["effect"]].lower(),
+        _("Retried without asking"): _("yes") if declared["repeatable"] else _("no"),
+        _("Repeats recognised by"): ", ".join(declared["once"]) or _("nothing"),
     }

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from django.db.models import Q
+from django.utils.translation import gettext as _
 
 from approvals.models import Run
 from audit.models import Entry
@@ -27,4 +28,4 @@ def costs_of(runs: Sequence[Run]) -> dict[str, str]:
 
 
 def _at_least(known: int) -> str:
-    return f"at least {cost(known)}" if known else cost(None)
+    return _("at least %(known)s") % {"known": cost(known)} if known else cost(None)

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from django.conf import settings
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from approvals.accounts import tokens, users
 from approvals.models import User
@@ -46,7 +47,7 @@ def sign_ins() -> list[SignIn]:
 def agent() -> Actor:
     account = DemoAccount.objects.filter(name=AGENT, user__is_active=True).first()
     if account is None:
-        raise Refused("The shop's agent is missing or disabled. `oversight demo` creates it.")
+        raise Refused(_("The shop's agent is missing or disabled. `oversight demo` creates it."))
     return account.user.actor
 
 

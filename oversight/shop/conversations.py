@@ -3,7 +3,10 @@
 from hashlib import sha256
 from typing import NamedTuple
 
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals import runs, summaries
 from approvals.models import Run
@@ -22,18 +25,26 @@ from oversight.shop.models import Customer
 MAX_MESSAGE = 2000
 MAX_SHOWN = 20
 
-_WORKING = "We are reading your message."
+_WORKING = gettext_lazy("We are reading your message.")
 # A reviewer's reason is written for colleagues, so the customer is not shown it.
 REPLIES = {
     Status.QUEUED: _WORKING,
     Status.RUNNING: _WORKING,
-    Status.WAITING: "Thank you. One of us has to look at this first, and we will let you know.",
-    Status.BLOCKED: "This is taking longer than it should. Your message has not been lost.",
-    Status.REJECTED: "Sorry. We have looked at your request and decided against it.",
-    Status.DENIED: "Sorry. Our rules do not allow this.",
-    Status.EXPIRED: "Sorry. We did not get to your request in time. Please send it again.",
-    Status.STOPPED: "We have stopped work on this request. Please contact us if you still need it.",
-    Status.FAILED: "Sorry. Something went wrong on our side. Please contact us.",
+    Status.WAITING: gettext_lazy(
+        "Thank you. One of us has to look at this first, and we will let you know."
+    ),
+    Status.BLOCKED: gettext_lazy(
+        "This is taking longer than it should. Your message has not been lost."
+    ),
+    Status.REJECTED: gettext_lazy("Sorry. We have looked at your request and decided against it."),
+    Status.DENIED: gettext_lazy("Sorry. Our rules do not allow this."),
+    Status.EXPIRED: gettext_lazy(
+        "Sorry. We did not get to your request in time. Please send it again."
+    ),
+    Status.STOPPED: gettext_lazy(
+        "We have stopped work on this request. Please contact us if you still need it."
+    ),
+    Status.FAILED: gettext_lazy("Sorry. Something went wrong on our side. Please contact us."),
 }
 
 
@@ -47,10 +58,11 @@ def send(by: Actor, customer: Customer, message: str, submission: str) -> str:
     """Returns the run's id. The same submission of the same message is the same run."""
     by.require(*PEOPLE)
     if not message.strip():
-        raise Invalid("Write a message first.")
+        raise Invalid(_("Write a message first."))
     if len(message) > MAX_MESSAGE:
         raise TooLarge(
-            f"A message has at most {MAX_MESSAGE:,} characters. This one has {len(message):,}."
+            _("A message has at most %(most)s characters. This one has %(length)s.")
+            % {"most": intcomma(MAX_MESSAGE), "length": intcomma(len(message))}
         )
     input = {"customer_id": customer.id, "message": message}
     key = sha256(canonical(plain([by.id, submission, input]))).hexdigest()
@@ -79,5 +91,5 @@ def conversation(customer: Customer) -> list[Exchange]:
         # A run may have other subjects besides its writer, and an erased one has no input.
         if input.get("customer_id") == customer.id:
             reply = REPLIES.get(Status(run.status)) or summary.result or ""
-            exchanges.append(Exchange(run, input["message"], reply))
+            exchanges.append(Exchange(run, input["message"], str(reply)))
     return exchanges

@@ -7,6 +7,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.template.loader import render_to_string
 from django.urls import reverse
+from django.utils.translation import gettext as _
 from django.views.decorators.http import require_POST, require_safe
 
 from approvals.visibility import inbox_for, runs_for
@@ -59,7 +60,7 @@ def send(request: HttpRequest, actor: Actor, customer_id: str) -> HttpResponse:
 def _customer(customer_id: str) -> Customer:
     if customer := Customer.objects.filter(id=customer_id).first():
         return customer
-    raise NotFound("The shop has no such customer.")
+    raise NotFound(_("The shop has no such customer."))
 
 
 def _live(actor: Actor, customer: Customer) -> dict[str, Any]:
@@ -83,14 +84,14 @@ def _examples(customer: Customer) -> dict[str, str]:
     """Messages by the label of their button."""
     orders = customer.orders.values_list("id", flat=True)
     examples = {
-        "Turn off mails": "Please turn off marketing mails.",
-        "Close the account": "Please close my account.",
+        _("Turn off mails"): "Please turn off marketing mails.",
+        _("Close the account"): "Please close my account.",
     }
     if not orders:
         return examples
     return {
-        "Ask about an order": f"Where is my order {orders.last()}?",
-        "Full refund": f"Order {orders.first()} arrived broken. Please refund all of it.",
-        "Partial refund": f"Order {orders.first()} is scratched. Could you refund €12.50?",
+        _("Ask about an order"): f"Where is my order {orders.last()}?",
+        _("Full refund"): f"Order {orders.first()} arrived broken. Please refund all of it.",
+        _("Partial refund"): f"Order {orders.first()} is scratched. Could you refund €12.50?",
         **examples,
     }

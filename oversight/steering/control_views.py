@@ -4,6 +4,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
@@ -79,7 +80,9 @@ def freeze(request: HttpRequest, actor: Actor) -> HttpResponse:
     given = request.POST if request.method == "POST" else None
     form = FreezeForm(given, initial={"scope": request.GET.get("flow")})
     if form.carry_out(partial(steering.freeze, actor)):
-        done = "The freeze is scheduled." if form.cleaned_data["start"] else "Writes are frozen."
+        done = (
+            _("The freeze is scheduled.") if form.cleaned_data["start"] else _("Writes are frozen.")
+        )
         messages.success(request, done)
         return redirect("controls")
     context = {"form": form, "now": timezone.now()}
@@ -104,12 +107,18 @@ def _lift(request: HttpRequest, actor: Actor, kind: str, id: str) -> HttpRespons
 
     def lift(reason: str) -> None:
         if found and request.POST.get("seen") != seen:
-            raise Stale(f"This {kind} has been set anew since you opened the page. Read it again.")
+            raise Stale(
+                _("This halt has been set anew since you opened the page. Read it again.")
+                if kind == "halt"
+                else _("This freeze has been set anew since you opened the page. Read it again.")
+            )
         (steering.lift_halt if kind == "halt" else steering.lift_freeze)(actor, id, reason)
 
     form = ReasonForm(request.POST if request.method == "POST" else None)
     if form.carry_out(lift):
-        messages.success(request, f"The {kind} is lifted.")
+        messages.success(
+            request, _("The halt is lifted.") if kind == "halt" else _("The freeze is lifted.")
+        )
         return redirect("controls")
     context = {"kind": kind, "measures": measures.named(found), "seen": seen, "form": form}
     return render(request, "oversight/steering/lift.html", context, status=form.status)

@@ -10,6 +10,11 @@ from itertools import accumulate, pairwise
 from statistics import fmean
 from typing import NamedTuple
 
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from approvals import catalog
 from oversight.steering.paths import START, UNFINISHED, Node
 
 MAX_LINES = 80
@@ -17,13 +22,20 @@ ROW, BOX_HEIGHT, GAP, MARGIN = 50, 44, 14, 10
 LETTER, CAPTION_LETTER = 7.3, 5.4  # Their widths in the stylesheet's fonts.
 MAX_LETTERS = 28
 SWEEPS = 4
+# By a node's kind and detail.
 CAPTIONS = {
-    "flow": "Nested flow",
-    "decision": "Model",
-    "tool": "{} tool",
-    "checkpoint": "{} checkpoint",
-    "refused": "Refused",
-    "failed": "Failed",
+    ("flow", ""): gettext_lazy("Nested flow"),
+    ("decision", ""): gettext_lazy("Model"),
+    ("tool", "read"): gettext_lazy("Read tool"),
+    ("tool", "reversible"): gettext_lazy("Reversible tool"),
+    ("tool", "irreversible"): gettext_lazy("Irreversible tool"),
+    ("checkpoint", "plan"): gettext_lazy("Plan checkpoint"),
+    ("checkpoint", "action"): gettext_lazy("Action checkpoint"),
+    ("checkpoint", "result"): gettext_lazy("Result checkpoint"),
+    ("checkpoint", "question"): gettext_lazy("Question checkpoint"),
+    ("checkpoint", "in_doubt"): gettext_lazy("In doubt checkpoint"),
+    ("refused", ""): gettext_lazy("Refused"),
+    ("failed", ""): gettext_lazy("Failed"),
 }
 
 Edge = tuple[Node, Node]
@@ -36,6 +48,10 @@ class Box(NamedTuple):
     x: int  # Of its middle.
     y: int
     width: int
+
+    @property
+    def title(self) -> str:
+        return title(self.node)
 
     @property
     def left(self) -> int:
@@ -73,7 +89,15 @@ class _Slot:
 
 
 def caption(node: Node) -> str:
-    return CAPTIONS.get(node.kind, "").format(node.detail.replace("_", " ").capitalize())
+    return str(CAPTIONS.get((node.kind, node.detail), ""))
+
+
+def title(node: Node) -> str:
+    if node.number:
+        return _("Decision point %(number)s") % {"number": node.number}
+    # The name of a tool or a flow is its author's, even where it is a word of ours too.
+    authors = node.name in catalog.tools or node.name in catalog.flows
+    return node.name if authors else _(node.name)
 
 
 def draw(counts: Counter[Edge]) -> Diagram:
@@ -98,10 +122,13 @@ def draw(counts: Counter[Edge]) -> Diagram:
 
 def _texts(node: Node, counts: Counter[Edge]) -> tuple[str, str]:
     visits = sum(times for edge, times in counts.items() if edge[node != START] == node)
-    more = {"repeated": counts[node, node], "here now": counts[node, UNFINISHED]}
-    parts = [caption(node), f"{visits:,}\N{MULTIPLICATION SIGN}"]
-    parts += [f"{times:,} {words}" for words, times in more.items() if times]
-    label = node.name if len(node.name) <= MAX_LETTERS else f"{node.name[: MAX_LETTERS - 1]}…"
+    parts = [caption(node), f"{intcomma(visits)}\N{MULTIPLICATION SIGN}"]
+    if count := counts[node, node]:
+        parts.append(_("%(count)s repeated") % {"count": intcomma(count)})
+    if count := counts[node, UNFINISHED]:
+        parts.append(_("%(count)s here now") % {"count": intcomma(count)})
+    name = title(node)
+    label = name if len(name) <= MAX_LETTERS else f"{name[: MAX_LETTERS - 1]}…"
     return label, " · ".join(filter(None, parts))
 
 
@@ -148,7 +175,7 @@ def _place(slots: list[_Slot]) -> int:
         rows[slot.row].append(slot)
     for sweep in range(2 * SWEEPS + 1):
         upwards = sweep % 2 == 1
-        for _, row in sorted(rows.items(), reverse=upwards):
+        for row in map(rows.__getitem__, sorted(rows, reverse=upwards)):
             pulls = {slot: (slot.below if upwards else slot.above) or [slot] for slot in row}
             _spread({slot: fmean(other.x for other in pulls[slot]) for slot in row})
     left = min(slot.x - slot.width / 2 for slot in slots) - MARGIN

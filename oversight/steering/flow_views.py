@@ -3,6 +3,7 @@ from functools import partial
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods, require_safe
 
 from approvals import catalog, control, steering
@@ -10,7 +11,7 @@ from approvals.visibility import SEE_ALL
 from audit.access import Actor, Role, role_required
 from audit.errors import NotFound
 from audit.pages.names import names_of
-from oversight.steering.diagram import caption, draw
+from oversight.steering.diagram import caption, draw, title
 from oversight.steering.forms import DialForm
 from oversight.steering.paths import paths_of
 from oversight.steering.profiles import SETTINGS, Profile
@@ -29,7 +30,7 @@ def flows(request: HttpRequest, actor: Actor) -> HttpResponse:
 @require_http_methods(["GET", "HEAD", "POST"])
 def flow(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
     if name not in catalog.flows:
-        raise NotFound("No flow of that name is loaded. Check OVERSIGHT_FLOWS.")
+        raise NotFound(_("No flow of that name is loaded. Check OVERSIGHT_FLOWS."))
     profile = Profile(name, control.current())
     form = DialForm(initial={"dial": profile.setting.dial})
     if request.method == "POST":
@@ -37,7 +38,10 @@ def flow(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         form = DialForm(request.POST)
     if form.carry_out(partial(steering.set_dial, actor, name)):
         label = SETTINGS[form.cleaned_data["dial"]].label
-        messages.success(request, f"The dial of {name} is now at “{label}”.")
+        messages.success(
+            request,
+            _("The dial of %(name)s is now at “%(label)s”.") % {"name": name, "label": label},
+        )
         return redirect("flow", name)
     paths = paths_of(name)
     context = {
@@ -48,7 +52,7 @@ def flow(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
         "paths": paths,
         "diagram": paths.edges and draw(paths.edges),
         "edges": [
-            ([(node.name, caption(node)) for node in edge], times)
+            ([(title(node), caption(node)) for node in edge], times)
             for edge, times in paths.edges.items()
         ],
     }

@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 import orjson
 
 from approvals.models import Run
-from approvals.words import LIVE, Effect, Kind, Status, stream_of
+from approvals.words import Effect, Kind, Status, stream_of
+from audit.language import gettext_noop
 from audit.models import Entry, Stream
 from oversight.engine.replay import ASIDE
 
@@ -26,14 +27,23 @@ class Node(NamedTuple):
     kind: str
     name: str
     detail: str = ""  # A tool's effect, a checkpoint's kind or a run's status.
+    number: int = 0  # Of a decision point among those of its walk.
 
 
-START = Node("start", "Start")
-DECISION = Node("decision", "Decision point")
-RETURNED = Node("ending", "Back to its caller", Status.COMPLETED)
-UNFINISHED = Node("ending", "Not ended yet")
-CUT = Node("ending", "Too long to follow")
-_ENDINGS = {f"run.{status}": status for status in Status if status not in LIVE}
+START = Node("start", gettext_noop("Start"))
+DECISION = Node("decision", gettext_noop("Decision point"))
+RETURNED = Node("ending", gettext_noop("Back to its caller"), Status.COMPLETED)
+UNFINISHED = Node("ending", gettext_noop("Not ended yet"))
+CUT = Node("ending", gettext_noop("Too long to follow"))
+_ENDED = {
+    Status.COMPLETED: gettext_noop("Run completed"),
+    Status.REJECTED: gettext_noop("Run rejected"),
+    Status.DENIED: gettext_noop("Run denied"),
+    Status.EXPIRED: gettext_noop("Run expired"),
+    Status.STOPPED: gettext_noop("Run stopped"),
+    Status.FAILED: gettext_noop("Run failed"),
+}
+_ENDINGS = {f"run.{status}": status for status in _ENDED}
 
 
 @dataclass
@@ -51,7 +61,7 @@ def paths_of(flow: str) -> Paths:
         steps = [entry for entry in entries if _is_step(entry)]
         prefixes = [""] if entries[0].get("root") == flow else []
         prefixes += [f"{entry['step']}." for entry in steps if entry.get("nested") == flow]
-        if prefixes:
+        if prefixes and "drill" not in entries[0]:
             walks += _walks(steps, prefixes, _ending(entries))
             paths.runs += 1
             paths.planned += any(entry.get("kind") == Kind.PLAN for entry in steps)
@@ -94,11 +104,11 @@ def _is_step(entry: dict[str, Any]) -> bool:
 def _ending(entries: Entries) -> Node:
     for entry in entries:
         if status := _ENDINGS.get(entry["type"]):
-            return Node("ending", f"Run {status}", status)
+            return Node("ending", _ENDED[status], status)
     if len(entries) == MAX_ENTRIES_OF_RUN:
         return CUT
     blocked = entries[-1]["type"] == "run.blocked"
-    return Node("ending", "Run blocked", Status.BLOCKED) if blocked else UNFINISHED
+    return Node("ending", gettext_noop("Run blocked"), Status.BLOCKED) if blocked else UNFINISHED
 
 
 def _walks(steps: Entries, prefixes: list[str], ending: Node) -> Iterator[list[Node]]:
@@ -126,10 +136,14 @@ def _node(entry: dict[str, Any]) -> Node | None:
         case "tool.intent":
             return Node("tool", entry["tool"], entry["effect"])
         case "checkpoint.opened":
-            subject = "Plan" if entry["kind"] == Kind.PLAN else tool or "Model call"
+            subject = (
+                gettext_noop("Plan")
+                if entry["kind"] == Kind.PLAN
+                else tool or gettext_noop("Model call")
+            )
             return Node("checkpoint", subject, entry["kind"])
         case "step.refused":
-            return Node("refused", tool or "A step")
+            return Node("refused", tool or gettext_noop("A step"))
         case "tool.failed" | "model.failed":
             return Node("failed", tool or DECISION.name)
     return None
@@ -143,7 +157,7 @@ def _numbered(walks: list[list[Node]]) -> list[list[Node]]:
         return walks  # In a loop they are all one.
 
     def number(walk: list[Node]) -> list[Node]:
-        places = (DECISION._replace(name=f"{DECISION.name} {n}") for n in range(1, most + 1))
+        places = (DECISION._replace(number=n) for n in range(1, most + 1))
         return [next(places) if node == DECISION else node for node in walk]
 
     return [number(walk) for walk in walks]

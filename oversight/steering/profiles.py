@@ -3,12 +3,17 @@
 from functools import cached_property
 from typing import Any, NamedTuple, cast
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
 from approvals import catalog
 from approvals.control import EVERYTHING, Control
-from approvals.policy.sentences import sentence
+from approvals.policy.rules import CHECKPOINTS
+from approvals.policy.sentences import any_of, sentence
 from approvals.policy.verdicts import DEFAULTS, Bounds, Ground
 from approvals.words import Dial, Effect, Verdict
 from audit.events import Event
+from audit.language import Words
 from audit.models import Entry
 from oversight.flows import Flow
 from oversight.guards import DECIDE, Guard
@@ -17,8 +22,9 @@ from oversight.steering.measures import Measure, measures
 
 class Setting(NamedTuple):
     dial: Dial
-    label: str
-    consequence: str
+    label: Words
+    in_sentence: Words
+    consequence: Words
 
 
 SETTINGS = {
@@ -26,24 +32,36 @@ SETTINGS = {
     for setting in (
         Setting(
             Dial.PLAN_ONLY,
-            "Plan only",
-            "Nothing is written. Runs can read, ask a model and propose a plan, "
-            "and every write is denied.",
+            gettext_lazy("Plan only"),
+            gettext_lazy("plan only"),
+            gettext_lazy(
+                "Nothing is written. Runs can read, ask a model and propose a plan, and every "
+                "write is denied."
+            ),
         ),
         Setting(
             Dial.ASK_EVERY_WRITE,
-            "Ask before every write",
-            "A person approves each write, even one that policy allows or that can be undone.",
+            gettext_lazy("Ask before every write"),
+            gettext_lazy("ask before every write"),
+            gettext_lazy(
+                "A person approves each write, even one that policy allows or that can be undone."
+            ),
         ),
         Setting(
             Dial.PLAN_FIRST,
-            "Plan first",
-            "Writes are denied until a person has approved the run's plan. Then policy decides.",
+            gettext_lazy("Plan first"),
+            gettext_lazy("plan first"),
+            gettext_lazy(
+                "Writes are denied until a person has approved the run's plan. Then policy decides."
+            ),
         ),
         Setting(
             Dial.POLICY,
-            "By policy alone",
-            "The rules decide. Where none matches, only an irreversible write asks a person.",
+            gettext_lazy("By policy alone"),
+            gettext_lazy("by policy alone"),
+            gettext_lazy(
+                "The rules decide. Where none matches, only an irreversible write asks a person."
+            ),
         ),
     )
 }
@@ -73,8 +91,8 @@ class ShownTool(NamedTuple):
 class ShownGuard(NamedTuple):
     name: str
     point: str
-    watched: list[str]
-    inside: list[str]  # Unless empty, it watches only while the flow runs inside one of these.
+    watched: str
+    inside: str  # Unless empty, it watches only while the flow runs inside one of these.
     probabilistic: bool
 
 
@@ -156,8 +174,14 @@ class Profile:
             for tool in self._flow.tools
         ]
 
+    @property
+    def deciders(self) -> list[ShownRule]:
+        return [rule for checkpoint in CHECKPOINTS for rule in self._rules(checkpoint)]
+
     def _rules(self, tool: str) -> list[ShownRule]:
         rules = self.state.policy.rules_for(tool, self.scopes)
+        if tool in CHECKPOINTS:
+            rules = [rule for rule in rules if rule.tool == tool]
         return [
             ShownRule(
                 rule.verdict,
@@ -176,8 +200,13 @@ class Profile:
             names = [self.name] if guard.point == "before_finish" else calls
             if watched := [name for name in names if guard.watches(guard.point, name, scopes)]:
                 inside = [] if self.name in guard.flows else sorted(guard.flows & {*scopes})
+                calls_in_words = ", ".join(
+                    _("each decision point") if name == DECIDE else name for name in watched
+                )
                 found.append(
-                    ShownGuard(guard.name, guard.point, watched, inside, guard.probabilistic)
+                    ShownGuard(
+                        guard.name, guard.point, calls_in_words, any_of(inside), guard.probabilistic
+                    )
                 )
         return found
 

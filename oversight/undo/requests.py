@@ -1,6 +1,8 @@
 """Asking for an undo."""
 
+from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
+from django.utils.translation import gettext as _
 
 from approvals.checkpoints.decisions import MAX_REASON
 from approvals.gate.starting import begin
@@ -24,14 +26,16 @@ def request_undo(actor: Actor, run_id: str, digest: str, reason: str) -> str:
     actor.require(*UNDOERS)
     run, reason = get_run(actor, run_id), reason.strip()
     if not reason or len(reason) > MAX_REASON:
-        raise Invalid(f"Give a reason, of at most {MAX_REASON:,} characters.")
+        raise Invalid(
+            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
+        )
     with transaction.atomic():
         log.lock(run.stream)  # Of two requests at once, the second finds the first.
         found = survey(run)
         if found.obstacle or not found.undoings:
-            raise Stale(found.obstacle or "Nothing is left that can be undone.")
+            raise Stale(found.obstacle or _("Nothing is left that can be undone."))
         if found.digest != digest:
-            raise Stale("What would be undone has changed. Look at it again.")
+            raise Stale(_("What would be undone has changed. Look at it again."))
         names = log.read(run.stream, last=1)[0].body.get("subjects", [])
         started = {"input": {"reason": reason}, "subjects": names, "calls": found.calls}
         undo_id = begin(UNDO, started, actor.id, subjects=_tags(run, found), undoes=run.id)

@@ -5,6 +5,8 @@ from hashlib import sha256
 from typing import NamedTuple
 
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from approvals import control
 from approvals.models import Run
@@ -21,8 +23,8 @@ MAX_CALLS = 200
 MAX_BYTES = 8 * 2**20
 
 _ATTEMPTED = {
-    Fate.HAPPENED: "It has been undone already.",
-    Fate.UNKNOWN: "Its undo was started, and nobody knows whether that took effect.",
+    Fate.HAPPENED: gettext_lazy("It has been undone already."),
+    Fate.UNKNOWN: gettext_lazy("Its undo was started, and nobody knows whether that took effect."),
 }
 
 
@@ -56,18 +58,20 @@ class Survey:
 
 def survey(run: Run) -> Survey:
     if run.flow == UNDO:
-        return Survey("This run is itself an undo, which cannot be undone.")
+        return Survey(_("This run is itself an undo, which cannot be undone."))
     if run.status in LIVE:
-        return Survey("This run has not ended. Stop it first, then undo what it did.")
+        return Survey(_("This run has not ended. Stop it first, then undo what it did."))
     events = log.read(run.stream)
     attempted: dict[str, str] = {}
     for request in (event for event in events if event.type == "undo.requested"):
         # Its status before its events: once it has ended, it starts no further call.
         undo = Run.objects.get(id=request.entry["undo"])
         if undo.status in LIVE:
-            return Survey("An undo of this run is under way. Wait until it ends, or stop it.")
+            return Survey(_("An undo of this run is under way. Wait until it ends, or stop it."))
         if request.erased:
-            return Survey("What an earlier undo covered has been erased, so no other can follow.")
+            return Survey(
+                _("What an earlier undo covered has been erased, so no other can follow.")
+            )
         attempted |= _attempted(request, undo)
     found = _sorted_out(writes_in(events), attempted)
     found.obstacle = _frozen(found.undoings)
@@ -77,7 +81,7 @@ def survey(run: Run) -> Survey:
 def _attempted(request: Event, undo: Run) -> dict[str, str]:
     """The original's steps that this undo has dealt with, or may have, each with the cause."""
     return {
-        request.body["steps"][int(write.step) - 1]: _ATTEMPTED[write.fate]
+        request.body["steps"][int(write.step) - 1]: str(_ATTEMPTED[write.fate])
         for write in writes_in(log.read(undo.stream))
         if write.fate in _ATTEMPTED
     }
@@ -103,25 +107,25 @@ def _undo_of(write: Write) -> dict[str, Json] | str:
     """The call that undoes it, or why there is none."""
     intent = write.intent
     if write.fate is Fate.UNKNOWN:
-        return "Its outcome is unknown. Look it up where the effect would show."
+        return _("Its outcome is unknown. Look it up where the effect would show.")
     if intent.entry["effect"] == Effect.IRREVERSIBLE:
-        return "It is irreversible."
+        return _("It is irreversible.")
     if write.erased:
-        return "Its content has been erased."
+        return _("Its content has been erased.")
     if (tool := loaded_tool(intent.entry["tool"])) is None:
-        return "Its tool is no longer loaded."
+        return _("Its tool is no longer loaded.")
     if tool.undo is None:
-        return "Its tool declares no undo."
+        return _("Its tool declares no undo.")
     takes = tool.undo.signature.codecs
     given = {name: value for name, value in intent.body["arguments"].items() if name in takes}
     if "result" in takes and "result" not in given:
         if write.returned is None:
-            return "Its undo needs its result, which was redacted or not stored."
+            return _("Its undo needs its result, which was redacted or not stored.")
         given["result"] = write.returned.body["result"]
     try:
         stored = tool.undo.final_arguments(given).stored
     except Invalid as error:
-        return f"What was recorded does not fit its undo. {error}"
+        return _("What was recorded does not fit its undo. %(error)s") % {"error": error}
     # Without defaults, which may differ each time that they are worked out.
     arguments = {name: stored[name] for name in given}
     return {"step": write.step, "tool": tool.undo.name, "arguments": arguments}
@@ -132,5 +136,8 @@ def _frozen(undoings: list[Undoing]) -> str:
     flows = {name for undoing in undoings for name in undoing.write.intent.body["flows"]}
     for freeze in control.current().freezes:
         if freeze.scope in flows and freeze.holds(timezone.now()):
-            return f"The writes of {freeze.scope} are frozen: {freeze.reason}"
+            return _("The writes of %(scope)s are frozen: %(reason)s") % {
+                "scope": freeze.scope,
+                "reason": freeze.reason,
+            }
     return ""

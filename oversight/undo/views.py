@@ -2,6 +2,8 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
@@ -20,9 +22,10 @@ MAX_LEFT_SHOWN = 200
 
 class UndoForm(forms.Form):
     reason = forms.CharField(
+        label=gettext_lazy("Reason"),
         widget=forms.Textarea({"rows": 3}),
-        help_text="It is logged with your name.",
-        error_messages={"required": "Say why you are undoing this."},
+        help_text=gettext_lazy("It is logged with your name."),
+        error_messages={"required": gettext_lazy("Say why you are undoing this.")},
     )
 
 
@@ -39,7 +42,7 @@ def undo(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
         except (Invalid, Stale) as error:
             status, refusal = error.status, error
         else:
-            messages.success(request, "The undo has started. Each of its calls passes the gate.")
+            messages.success(request, _("The undo has started. Each of its calls passes the gate."))
             return redirect("run", undo_id)
     run = get_run(actor, run_id)
     note_read(actor, "run", stream=run.stream)

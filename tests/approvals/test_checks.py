@@ -238,3 +238,22 @@ def test_whatever_cannot_be_published_has_an_error(text):
         assert str(error) == f"Line {errors[0].line}: {errors[0].message}"
     else:
         assert all("has no" in each.message for each in errors)
+
+
+def test_rules_for_checkpoints_and_plans_are_checked_as_what_they_are():
+    harmless = ["ask: checkpoint(plan); when: flow == 'shipping'", "ask: track; satisfied_by: plan"]
+    assert found(*harmless, "ask: checkpoint(in_doubt); when: tool == 'ship'") == []
+    assert found('deny: "*"', "ask: checkpoint(result)") == []
+    [error] = found("ask: checkpoint(result); when: args.amount > 5")
+    assert (error.severity, error.line) == ("error", 3)
+    assert "checkpoint(result) has no `args`" in error.message
+    [idle] = found("ask: checkpoint(question)", "ask: checkpoint(question); reviewers: legal")
+    assert idle.line == 3
+    assert "the one on line 2 always does" in idle.message
+
+
+def test_an_escalation_to_a_group_without_reviewers_is_named(cast):
+    assert found("ask: ship; escalate: 1h; escalate_to: finance", database=True) == []
+    [warning] = found("ask: ship; escalate: 1h; escalate_to: finanse", database=True)
+    assert warning.line == 4
+    assert "finanse has no active reviewer" in warning.message

@@ -9,12 +9,15 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.checkpoints import votes
 from approvals.policy.loosening import may_loosen
 from approvals.policy.parse import parse
 from approvals.policy.verdicts import Past, Policy, Proposal
 from approvals.words import Effect, Verdict
 
 LIMIT = "ask: pay, over: 100, sum: amount, within: 1d"
+UP = "ask: pay, reviewers: finance, escalate: 4h, escalate_to: board"
+FRESH = "ask: pay, authenticated_within: 5m"
 
 
 def layer(source, name="organisation"):
@@ -41,6 +44,13 @@ def layer(source, name="organisation"):
         (LIMIT, LIMIT.replace("1d", "1h"), "window shrinks"),
         ("ask: pay", LIMIT, "only above a limit"),
         ("deny: pay, unless_after: a, same: n", "deny: pay, unless_after: a", "earlier step"),
+        ("ask: pay", "ask: pay, satisfied_by: plan", "approving a plan may now stand"),
+        ("ask: pay, reviewers: finance", UP, "board may now decide"),
+        (UP, UP.replace("4h", "1h"), "after 1 hour instead of 4 hours"),
+        ("ask: pay, deputies: false", "ask: pay", "a deputy may now decide"),
+        (FRESH, "ask: pay", "no longer needs fresh authentication"),
+        (FRESH, FRESH.replace("5m", "1h"), "for 1 hour instead of 5 minutes"),
+        ("ask: checkpoint(plan), reviewers: legal", "", "ask rule is removed"),
         ("providers: []", "providers: [anthropic]", "go to anthropic"),
         ("providers: [anthropic]", "", "any provider"),
         ("max_steps: 5", "max_steps: 6", "rises from 5 to 6"),
@@ -57,6 +67,16 @@ def test_one_way_loosens_and_the_other_does_not(tight, loose, why):
     ("old", "new", "why"),
     [
         ("", "ask: pay, expires: 8d", "beyond the default of 7 days"),
+        ("", "ask: pay, satisfied_by: plan", "approving a plan may now stand"),
+        ("", UP, "board may now decide"),
+        (UP, UP.replace("board", "interns"), "interns may now decide"),
+        (
+            "ask: pay, satisfied_by: plan, when: args.n < 5",
+            "ask: pay, satisfied_by: plan",
+            "approving a plan may now stand",
+        ),
+        ("ask: checkpoint(result)", 'deny: "*"', "ask rule is removed"),
+        ("", "ask: checkpoint(in_doubt), reviewers: interns", "may now go to other people"),
         ("", "max_spend: 11", "rises from 10 to 11"),
         ("ask: pay, reviewers: a", "ask: pay, reviewers: b", "b approves in place of a"),
         (f"{LIMIT}, when: args.n > 5", f"{LIMIT}, when: args.n > 1", "starts again"),
@@ -70,6 +90,25 @@ def test_what_looks_harmless_and_is_not(old, new, why):
 
 def test_an_allow_in_a_flows_layer_loosens_nothing():
     assert may_loosen(layer("", "flow:f"), layer("allow: pay", "flow:f")) == []
+
+
+def test_reminders_and_claims_loosen_nothing():
+    plain, followed = layer("ask: pay"), layer("ask: pay, remind: 1h, claim: 5m")
+    assert may_loosen(plain, followed) == may_loosen(followed, plain) == []
+
+
+@pytest.mark.parametrize(
+    ("first", "second"),
+    [
+        ("ask: checkpoint(question), reviewers: a", "ask: checkpoint(question), reviewers: b"),
+        (UP, UP.replace("board", "interns").replace("finance", "legal")),
+    ],
+)
+def test_moving_a_rule_loosens_where_the_first_counts(first, second):
+    old, new = layer(f"{first}}}, {{{second}"), layer(f"{second}}}, {{{first}")
+    [reason] = may_loosen(old, new)
+    assert "first rule" in reason
+    assert may_loosen(old, old) == []
 
 
 CLAUSES = ["args.n > 1", "args.n >= 1", "args.n > 5.0", "args.n < 5", "args.n <= 5", "args.b"]
@@ -87,6 +126,13 @@ VALUES = {
     "reviewers": [None, "finance", "legal"],
     "quorum": [1, 2],
     "expires": [None, "1h", "8d", "9d"],
+    "satisfied_by": [None, "plan"],
+    "escalation": [
+        {},
+        *({"escalate": t, "escalate_to": to} for t in ("10m", "30m") for to in ("board", "legal")),
+    ],
+    "deputies": [None, "false"],
+    "authenticated_within": [None, "5m", "1h"],
 }
 PARTS = {part: st.sampled_from(values) for part, values in VALUES.items()}
 PARTS["when"] = st.lists(st.sampled_from(CLAUSES), max_size=2).map(" && ".join)
@@ -100,14 +146,22 @@ CALLS = [
         [True, False, None],
     )
 ]
+VOTES = [
+    {"groups": [group], "borrowed": borrowed, "waited": waited, "authenticated_ago": ago}
+    for group in ("finance", "legal", "board")
+    for borrowed, waited, ago in itertools.product([[], [group]], [0, 900, 3000], [0, 900, 9000])
+]
 
 
 def built(rules, name):
     def keys(rule):
         found = {rule["verdict"]: rule["tool"], "when": rule["when"]}
         found |= rule["past"] if rule["verdict"] != "allow" else {}
-        asked = ("reviewers", "quorum", "expires") * (rule["verdict"] == "ask")
-        return {k: v for k, v in (found | {key: rule[key] for key in asked}).items() if v}
+        if rule["verdict"] == "ask":
+            asked = ["reviewers", "quorum", "expires", "deputies", "authenticated_within"]
+            asked += [] if rule["past"] else ["satisfied_by"]
+            found |= {key: rule[key] for key in asked} | rule["escalation"]
+        return {k: v for k, v in found.items() if v}
 
     return parse(json.dumps({"rules": [keys(rule) for rule in rules]}), name)
 
@@ -143,6 +197,7 @@ def test_if_it_says_no_then_no_call_gets_anything_looser(rules, added, managed, 
 @pytest.mark.parametrize("part", VALUES)
 def test_the_same_holds_for_every_change_to_one_part_of_a_rule(part):
     plain = {name: values[0] for name, values in VALUES.items()}
+    plain["reviewers"] = "finance"
     for old, new in itertools.permutations(VALUES[part], 2):
         assert_sound([plain | {part: old}], [plain | {part: new}], [])
 
@@ -160,3 +215,11 @@ def assert_sound(old_rules, new_rules, managed):
             needs = after.needs | {"": max(after.needs.values())}
             assert all(needs.get(group, 0) >= count for group, count in before.needs.items())
             assert after.expires <= before.expires
+            assert all(g.by_plan for g in before.grounds) >= all(g.by_plan for g in after.grounds)
+            assert accepted(after) <= accepted(before)
+
+
+def accepted(ruling):
+    """Which kinds of reviewer could approve the call among themselves."""
+    needs, handling = ruling.needs, ruling.handling
+    return {n for n, vote in enumerate(VOTES) if votes.satisfied(needs, [vote, vote], handling)}

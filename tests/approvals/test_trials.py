@@ -353,3 +353,25 @@ def test_the_manuals_example_passes_without_a_database(tmp_path):
         ran = subprocess.run(command, cwd=tmp_path, env=environment, capture_output=True, text=True)
         assert (ran.returncode, said in ran.stdout) == (0, True), ran.stdout + ran.stderr
     assert [path.name for path in home.rglob("*") if path.is_file()] == ["session.key"]
+
+
+def test_a_replay_names_calls_whose_approval_would_count_differently(db):
+    asks = "rules:\n- ask: pay\n"
+    publish(asks)
+    run(payment, order=1, amount=5).approve()
+    for key in ("satisfied_by: plan", "deputies: false", "authenticated_within: 5m"):
+        assert counts(replayed(f"{asks}  {key}")) == {"terms": 1}
+    assert counts(replayed(f"{asks}  remind: 1h")) == {}
+
+
+@flow(tools=[pay])
+def paying_as_planned() -> None:
+    approve_plan("Pay both", [pay.step(order=n, amount=Decimal(5)) for n in (1, 2)])
+    for order in (1, 2):
+        pay(order, Decimal(5))
+
+
+def test_a_replay_counts_the_reviews_that_dropping_satisfied_by_would_bring(db):
+    publish("rules:\n- ask: pay\n  satisfied_by: plan")
+    assert run(paying_as_planned).approve().status == "completed"
+    assert replayed("rules:\n- ask: pay")["reviews"] == [0, 2]

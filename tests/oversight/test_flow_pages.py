@@ -14,6 +14,7 @@ from audit.access import operator
 from audit.models import Body
 from oversight import Effect, Rejected, decide, flow, guard, tool
 from oversight.steering import diagram, paths
+from oversight.steering.diagram import title
 from oversight.steering.paths import START, Node, paths_of
 from tests.support.driving import AGENT, publish, run
 from tests.support.flows import repayment
@@ -70,7 +71,7 @@ def planning(): ...
 
 
 def ways(name):
-    return {f"{a.name} > {b.name}": times for (a, b), times in paths_of(name).edges.items()}
+    return {f"{title(a)} > {title(b)}": times for (a, b), times in paths_of(name).edges.items()}
 
 
 def section(reply, id):
