@@ -9,6 +9,8 @@ from typing import Any
 
 from django.db import DatabaseError, connections, transaction
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from audit import log
 from audit.access import Actor, Role
@@ -21,7 +23,7 @@ from audit.values import Json
 logger = logging.getLogger(__name__)
 
 STREAM = "jobs"
-MAX_ATTEMPTS = 3
+MAX_ATTEMPTS = 3  # An error names it.
 MAX_LIVE = 5  # For each owner.
 KEPT = timedelta(days=7)
 BEAT_SECONDS = 0.5
@@ -40,7 +42,10 @@ def start(by: Actor, kind: str, parameters: Json, about: str = "") -> Job:
     with transaction.atomic():
         log.lock(STREAM)
         if Job.objects.filter(owner=by.id, due__isnull=False).count() >= MAX_LIVE:
-            raise Stale(f"You have {MAX_LIVE} unfinished jobs. Wait for one, or cancel one.")
+            raise Stale(
+                _("You have %(most)s unfinished jobs. Wait for one, or cancel one.")
+                % {"most": MAX_LIVE}
+            )
         job = Job.objects.create(
             kind=kind, about=about, owner=by.id, parameters=parameters, due=datetime.now(UTC)
         )
@@ -81,7 +86,7 @@ def claim(lease: timedelta) -> Job | None:
         unclaimed = due().filter(id=job.id, attempts=job.attempts)
         job.attempts += 1
         if job.attempts > MAX_ATTEMPTS:
-            error = f"Its worker stopped {MAX_ATTEMPTS} times, so it was given up."
+            error = gettext_noop("Its worker stopped 3 times, so it was given up.")
             unclaimed.update(status=Job.Status.FAILED, due=None, error=error)
         elif unclaimed.update(
             status=Job.Status.RUNNING, attempts=job.attempts, due=datetime.now(UTC) + lease, done=0

@@ -4,10 +4,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import date, datetime
 from decimal import Decimal
+from typing import TypeAlias
 
 from django.conf import settings
 from django.utils import dateformat, formats, timezone, translation
+from django.utils.functional import Promise
 from django.utils.translation import pgettext
+
+Words: TypeAlias = str | Promise  # A promise is translated when it is shown.
 
 
 @contextmanager
@@ -34,3 +38,8 @@ def number(value: float | Decimal, places: int = 0) -> str:
 def gettext_noop(text: str) -> str:
     """Marks a sentence that is stored in English. Unlike Django's, it needs no settings."""
     return text
+
+
+def count(amount: int) -> dict[str, str]:
+    """Fills the `%(count)s` of a sentence from `ngettext`."""
+    return {"count": number(amount)}

@@ -4,6 +4,8 @@ import re
 from typing import IO
 
 import orjson
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, gettext_noop
 
 from audit.access import Actor, Role
 from audit.erasure.survey import Tags, content_of, events_in
@@ -25,7 +27,7 @@ def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) ->
     streams, count = list(tagged.distinct().order_by("stream")), 0
     out.write(b'{"runs": [')
     for done, stream in enumerate(streams):
-        progress("Reading runs", done, len(streams))
+        progress(gettext_noop("Reading runs"), done, len(streams))
         run = orjson.dumps(stream.removeprefix("run/"))
         out.write(b'%s\n{"run": %s, "events": [' % (b"," * bool(done), run))
         tags, written, withheld = Tags(stream), 0, 0
@@ -58,11 +60,16 @@ def _shown(event: Event) -> Json:
 
 def _settle(parameters: Json) -> Json:
     if not re.fullmatch("[0-9a-f]{64}", str(parameters.get("key"))):
-        raise Invalid("This export takes a subject's key, and never the name.")
+        raise Invalid(_("This export takes a subject's key, and never the name."))
     return {"key": parameters["key"]}
 
 
 def install() -> None:
     FORMATS[FORMAT] = Format(
-        "Access request", "json", write, lambda _: "One data subject", _settle, (Role.COMPLIANCE,)
+        gettext_lazy("Access request"),
+        "json",
+        write,
+        lambda parameters: _("One data subject"),
+        _settle,
+        (Role.COMPLIANCE,),
     )

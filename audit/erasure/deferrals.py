@@ -3,6 +3,8 @@
 from datetime import datetime
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+
 from audit.erasure import holds
 from audit.erasure.retention import ENDINGS, Retention, runs_out
 from audit.events import Event
@@ -26,19 +28,28 @@ def deferrals(stream: str, retention: Retention, now: datetime) -> list[Deferral
         own = Hold.objects.filter(hold=stream.removeprefix(holds.stream_of("")), released=False)
         targets += own.values_list("target", flat=True)
     found = [
-        Deferral(HOLD, f"Legal hold: {hold.event.body.get('reason', '')}")
+        Deferral(HOLD, _("Legal hold: %(reason)s") % {"reason": hold.reason})
         for hold in holds.in_force(targets)
     ]
     if not stream.startswith("run/"):
         return found
     if (ended := ended_at(stream)) is None:
-        return [*found, Deferral(LIVE, "The run has not ended. Wait for it, or have it stopped.")]
+        return [
+            *found,
+            Deferral(LIVE, _("The run has not ended. Wait for it, or have it stopped.")),
+        ]
     for flow in sorted(
         _flows_in(origins) & retention.minimums.keys() if retention.minimums else ()
     ):
         months, basis = retention.minimums[flow]
         if (until := runs_out(ended, months)) > now:
-            found.append(Deferral(MINIMUM, f"Minimum retention of {flow}: {basis}", until))
+            found.append(
+                Deferral(
+                    MINIMUM,
+                    _("Minimum retention of %(flow)s: %(basis)s") % {"flow": flow, "basis": basis},
+                    until,
+                )
+            )
     return found
 
 
@@ -50,10 +61,10 @@ def _runs_named_by(stream: str) -> list[str]:
 
 def within_period(stream: str, retention: Retention, now: datetime) -> list[Deferral]:
     if retention.months is None:
-        return [Deferral(PERIOD, "No retention period is set.")]
+        return [Deferral(PERIOD, _("No retention period is set."))]
     ended = ended_at(stream)
     if ended and (until := runs_out(ended, retention.months)) > now:
-        return [Deferral(PERIOD, "The run ended less than a retention period ago.", until)]
+        return [Deferral(PERIOD, _("The run ended less than a retention period ago."), until)]
     return []
 
 

@@ -6,8 +6,10 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
-from audit import log
+from audit import language, log
 from audit.access import Actor, Role
 from audit.erasure.lock import take_turn
 from audit.errors import Invalid, NotFound, Stale
@@ -19,12 +21,21 @@ SUBJECT = "subject/"  # Followed by the subject's key.
 MAX_REASON = 2000
 MAX_STREAMS = 1000
 MAX_SHOWN = 200
+FOR_INCIDENT = gettext_noop("Evidence for incident %(id)s.")
 
 
 class Placed(NamedTuple):
     id: str
     targets: list[str]
     event: Event
+
+    @property
+    def reason(self) -> str:
+        kind, _slash, key = self.event.body.get("source", "").partition("/")
+        reason = str(self.event.body.get("reason", ""))
+        if kind == "incident" and reason == FOR_INCIDENT % {"id": key}:
+            return _(FOR_INCIDENT) % {"id": key}
+        return reason
 
 
 def stream_of(hold_id: str) -> str:
@@ -35,10 +46,12 @@ def place(by: Actor | None, streams: Iterable[str], reason: str, source: str = "
     """Returns the hold's id. None is the system; `source` is the stream of what asked for it."""
     targets = sorted({*streams})
     if not 0 < len(targets) <= MAX_STREAMS:
-        raise Invalid(f"A hold covers 1 to {MAX_STREAMS:,} streams.")
+        raise Invalid(
+            _("A hold covers 1 to %(most)s streams.") % {"most": language.number(MAX_STREAMS)}
+        )
     known = Stream.objects.filter(name__in=targets).values_list("name", flat=True)
     if unknown := {*targets} - {*known}:
-        raise NotFound(f"The log has no stream {min(unknown)[:200]}.")
+        raise NotFound(_("The log has no stream %(unknown)s.") % {"unknown": min(unknown)[:200]})
     return _place(by, targets, {"on": "streams", "streams": targets}, reason, source)
 
 
@@ -67,20 +80,20 @@ def release(by: Actor | None, hold_id: str, reason: str) -> None:
     rows = Hold.objects.filter(hold=hold_id)
     first = rows.first() if hold_id.isalnum() else None
     if first is None:
-        raise NotFound("There is no such hold.")
+        raise NotFound(_("There is no such hold."))
     released = event("hold.released", {"reason": checked_reason(reason)}, _actor(by, first.source))
     with transaction.atomic():
         log.lock(stream_of(hold_id))
         take_turn()
         if not rows.filter(released=False).update(released=True):
-            raise Stale("This hold has been released already.")
+            raise Stale(_("This hold has been released already."))
         log.record(stream_of(hold_id), released)
         Outstanding.objects.filter(due=None).update(due=datetime.now(UTC))
 
 
 def release_by_hand(by: Actor, hold_id: str, reason: str) -> None:
     if hold_id.isalnum() and Hold.objects.filter(hold=hold_id, source__gt="").exists():
-        raise Stale("An incident placed this hold. Release it on the incident's page.")
+        raise Stale(_("An incident placed this hold. Release it on the incident's page."))
     release(by, hold_id, reason)
 
 
@@ -97,9 +110,13 @@ def in_force(targets: Iterable[str] | None = None) -> list[Placed]:
     return [Placed(each, covered, events[stream_of(each), 1]) for each, covered in found.items()]
 
 
-def checked_reason(reason: str, what: str = "a reason") -> str:
+def checked_reason(reason: str, what: str = "") -> str:
     if not reason.strip() or len(reason) > MAX_REASON:
-        raise Invalid(f"Give {what}, of at most {MAX_REASON:,} characters.")
+        what = what or _("a reason")
+        raise Invalid(
+            _("Give %(what)s, of at most %(most)s characters.")
+            % {"what": what, "most": language.number(MAX_REASON)}
+        )
     return reason.strip()
 
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, Max
+from django.utils.translation import gettext as _
 
 from audit import log
 from audit.access import Actor, Role
@@ -79,17 +80,20 @@ def request(by: Actor, name: str, reference: str = "", seen: str | None = None) 
     names_them = re.search(rf"(?<!\w){re.escape(folded(name))}(?!\w)", folded(reference))
     if len(reference) > MAX_REFERENCE or names_them:
         raise Invalid(
-            f"The reference is kept for good. Give at most {MAX_REFERENCE} characters, "
-            "without the subject's name."
+            _(
+                "The reference is kept for good. Give at most %(most)s characters, without the "
+                "subject's name."
+            )
+            % {"most": MAX_REFERENCE}
         )
     erasure_id, now = secrets.token_hex(8), datetime.now(UTC)
     with transaction.atomic():
         runs = set(Subject.objects.filter(key=key).values_list("stream", flat=True))
         streams = dict.fromkeys(runs, key) | dict.fromkeys(copies.of_subject(key), "")
         if not streams:
-            raise NotFound("No content is tagged with this subject.")
+            raise NotFound(_("No content is tagged with this subject."))
         if seen not in (None, _seen(key)):
-            raise Stale("What would be erased has changed. Look at it again.")
+            raise Stale(_("What would be erased has changed. Look at it again."))
         Outstanding.objects.bulk_create(
             (
                 Outstanding(erasure=erasure_id, stream=stream, key=whose, due=now)
@@ -106,7 +110,7 @@ def standing(erasure_id: str) -> Standing:
     stream = stream_of(erasure_id)
     head = log.head_of(stream)
     if not head.seq:
-        raise NotFound("There is no such erasure.")
+        raise NotFound(_("There is no such erasure."))
     ends = log.pick([(stream, 1), (stream, head.seq)])
     last = ends[stream, head.seq]
     completed = last.time if last.type == "erasure.completed" else None

@@ -7,8 +7,9 @@ from typing import NamedTuple
 
 from django.db import transaction
 from django.db.models import Count, Exists, OuterRef, Q
+from django.utils.translation import gettext as _
 
-from audit import log
+from audit import language, log
 from audit.access import Actor, Role
 from audit.erasure.holds import checked_reason
 from audit.erasure.lock import RETENTION, take_turn
@@ -65,8 +66,11 @@ def set_period(by: Actor, months: int | None, reason: str) -> None:
 def check_period(months: int | None) -> None:
     if months is not None and not MIN_MONTHS <= months <= MAX_MONTHS:
         raise Invalid(
-            f"The retention period is {MIN_MONTHS} to {MAX_MONTHS:,} months. "
-            "Articles 19(1) and 26(6) ask that logs be kept for at least six months."
+            _(
+                "The retention period is %(least)s to %(most)s months. Articles 19(1) and 26(6) "
+                "ask that logs be kept for at least six months."
+            )
+            % {"least": MIN_MONTHS, "most": language.number(MAX_MONTHS)}
         )
 
 
@@ -74,12 +78,16 @@ def set_minimum(by: Actor, flow: str, months: int, basis: str) -> None:
     """With 0 months the flow has no minimum any more, and `basis` says why."""
     by.require(Role.COMPLIANCE)
     if not 0 <= months <= MAX_MONTHS:
-        raise Invalid(f"A minimum is 0 to {MAX_MONTHS:,} months.")
+        raise Invalid(
+            _("A minimum is 0 to %(most)s months.") % {"most": language.number(MAX_MONTHS)}
+        )
     # A misspelt name would quietly protect nothing.
     logged = flow and flow.isprintable() and Entry.objects.filter(flow=flow).exists()
     if not logged and flow not in flow_names():
-        raise Invalid(f"There is no flow {flow[:200]!r}, loaded or in the log.")
-    body = {"basis": checked_reason(basis, "the legal basis")}
+        raise Invalid(
+            _("There is no flow %(flow)s, loaded or in the log.") % {"flow": repr(flow[:200])}
+        )
+    body = {"basis": checked_reason(basis, _("the legal basis"))}
     _change(event("retention.minimum_set", body, by.id, flow=flow, months=months))
 
 
@@ -91,7 +99,7 @@ def _change(change: Event) -> None:
 
 
 def flow_names() -> list[str]:
-    return sorted(name for _, names in flows_wanted.send(None) for name in names or ())
+    return sorted(name for _receiver, names in flows_wanted.send(None) for name in names or ())
 
 
 def expired(months: int | None, now: datetime | None = None) -> dict[str, int]:
@@ -116,9 +124,9 @@ def queue_expired(now: datetime | None = None) -> int:
         starts = starts.filter(Q(time__gt=time) | Q(id__gt=last["row"]), time__gte=time)
     batch = list(starts.order_by("time", "id").values_list("stream", "time", "id")[:BATCH])
     if batch:
-        _, time, row = batch[-1]
+        _stream, time, row = batch[-1]
         reached = event("retention.reached", {"runs": len(batch)}, through=timestamp(time), row=row)
-        rows = (Outstanding(stream=stream, due=datetime.now(UTC)) for stream, *_ in batch)
+        rows = (Outstanding(stream=stream, due=datetime.now(UTC)) for stream, *_rest in batch)
         with transaction.atomic():
             Outstanding.objects.bulk_create(rows, ignore_conflicts=True)
             log.record(REACHED, reached)

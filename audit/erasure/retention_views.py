@@ -6,6 +6,7 @@ from django import forms
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods
 
@@ -67,18 +68,24 @@ def _preview(request: HttpRequest, form: forms.Form) -> HttpResponse:
 def _change(request: HttpRequest, actor: Actor, action: str, given: dict[str, Any]) -> str:
     if action == "period":
         retention.set_period(actor, given["months"], given["reason"])
-        return "The retention period is set." if given["months"] else "Nothing expires any more."
+        return (
+            _("The retention period is set.") if given["months"] else _("Nothing expires any more.")
+        )
     if action == "minimum":
         retention.set_minimum(actor, given["flow"], given["months"], given["basis"])
-        return f"The flow's minimum is {'set' if given['months'] else 'removed'}."
+        return (
+            _("The flow's minimum is set.")
+            if given["months"]
+            else _("The flow's minimum is removed.")
+        )
     if action == "release":
         holds.release_by_hand(actor, request.POST.get("hold", ""), given["reason"])
-        return "The hold is released. Erasures that waited only for it now go ahead."
+        return _("The hold is released. Erasures that waited only for it now go ahead.")
     if given["on"] == "everything":
         holds.place_on_everything(actor, given["reason"])
-        return "The hold is in force. Nothing is erased until it is released."
+        return _("The hold is in force. Nothing is erased until it is released.")
     stream = f"run/{given['run']}"
     holds.place(actor, [stream], given["reason"])
     if erasable(stream).filter(seq=1).exists():
-        return "The hold is in force."
-    return "The hold is in force, but content of this run had been erased before it."
+        return _("The hold is in force.")
+    return _("The hold is in force, but content of this run had been erased before it.")

@@ -5,6 +5,7 @@ from typing import Any
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.debug import sensitive_post_parameters
 from django.views.decorators.http import require_http_methods, require_safe
@@ -59,7 +60,7 @@ def _subject(request: HttpRequest, actor: Actor, name: str) -> HttpResponse:
             return redirect("erasure", erasure_id)
         if hold.is_valid():
             holds.place_on_subject(actor, checked_key(name), hold.cleaned_data["reason"])
-            messages.success(request, "The hold is in force, for this subject's later runs too.")
+            messages.success(request, _("The hold is in force, for this subject's later runs too."))
             return redirect("retention")
     except (Invalid, NotFound, Stale) as refusal:
         context["refusal"], status = refusal, refusal.status

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Left
+from django.utils.translation import gettext as _
 
 from audit.events import Event
 from audit.explanations import sentences, texts
@@ -44,16 +45,16 @@ class Account:
             "reference": self.run_id,
             "process": plainly(started.entry["flow"]),
             "started": when(started.time),
-            "introduction": sentences.INTRODUCTION,
-            "roles": _roles([line["by"] for step in told for line in step["lines"]]),
+            "introduction": _(sentences.INTRODUCTION),
+            "roles": _roles([line["source"] for step in told for line in step["lines"]]),
             "request": part([started]),
             "steps": told,
-            "gap": sentences.GAP if self.scope.erased_steps else "",
+            "gap": _(sentences.GAP) if self.scope.erased_steps else "",
             "ending": sentences.ending(ended[0] if ended else None, self.scope.partial),
-            "actions": [_action(events) for events, _ in steps if _acts(events)] + self._undo(),
+            "actions": [_action(events) for events, _step in steps if _acts(events)] + self._undo(),
             "result": part(ended),
-            "limits": sentences.LIMITS,
-            "contest": sentences.CONTEST,
+            "limits": [*map(_, sentences.LIMITS)],
+            "contest": [*map(_, sentences.CONTEST)],
         }
 
     def keys(self) -> set[str]:
@@ -68,7 +69,7 @@ class Account:
 
     def _undo(self) -> list[str]:
         asked = any(each.type == "undo.requested" for each in self.events)
-        words = "A person later asked for actions to be undone, in a separate process."
+        words = _("A person later asked for actions to be undone, in a separate process.")
         return [words] if asked and not self.scope.partial else []
 
 
@@ -93,10 +94,17 @@ def _told(events: list[Event]) -> dict[str, Json]:
     for each in events:
         model = each.entry.get("versions", {}).get("model", model)
         said = sentences.say(each, model)
-        if said and lines and said.by == lines[-1]["by"] == sentences.CODE:
+        if said and lines and said.by == lines[-1]["source"] == sentences.CODE:
             lines[-1]["words"] += f" {said.words}"
         elif said:
-            lines.append(said._asdict() | {"tone": sentences.TONES[said.by]})
+            lines.append(
+                {
+                    "source": said.by,
+                    "by": _(said.by),
+                    "words": said.words,
+                    "tone": sentences.TONES[said.by],
+                }
+            )
     return {"heading": sentences.heading(events), "time": when(events[0].time), "lines": lines}
 
 
@@ -110,15 +118,18 @@ def _action(events: list[Event]) -> str:
 
 
 def _roles(deciders: list[str]) -> list[str]:
-    def times(by: str) -> str:
+    def times(by: str) -> dict[str, str]:
         count = deciders.count(by)
-        return {1: "once", 2: "twice"}.get(count, f"{count} times")
+        words = {1: _("once"), 2: _("twice")}.get(count, _("%(count)s times") % {"count": count})
+        return {"times": words}
 
-    model = "No AI model gave a judgement in the steps below."
+    model = _("No AI model gave a judgement in the steps below.")
     if MODEL in deciders:
-        model = f"An AI model gave a judgement {times(MODEL)}, which the process could then act on."
-    stand_in = f"Simple rules stood in for an AI model {times(STAND_IN)}."
-    person = "No person decided on any of the steps below."
+        model = _(
+            "An AI model gave a judgement %(times)s, which the process could then act on."
+        ) % times(MODEL)
+    stand_in = _("Simple rules stood in for an AI model %(times)s.") % times(STAND_IN)
+    person = _("No person decided on any of the steps below.")
     if PERSON in deciders:
-        person = f"A person decided {times(PERSON)}."
+        person = _("A person decided %(times)s.") % times(PERSON)
     return [model, *([stand_in] if STAND_IN in deciders else []), person]

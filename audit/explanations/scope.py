@@ -4,7 +4,9 @@ from typing import NamedTuple
 
 import orjson
 from django.db.models import Exists, OuterRef
+from django.utils.translation import gettext as _
 
+from audit import language
 from audit.erasure.survey import Tags
 from audit.errors import Invalid, NotFound, TooLarge
 from audit.models import Body, Entry
@@ -24,7 +26,7 @@ class Scope(NamedTuple):
 def started(run_id: str) -> Entry:
     entry = Entry.objects.filter(stream=f"run/{run_id}", seq=1, type="run.started").first()
     if entry is None:
-        raise NotFound("There is no such run.")
+        raise NotFound(_("There is no such run."))
     return entry
 
 
@@ -39,9 +41,9 @@ def several(tags: Tags) -> bool:
 
 def check_subject(tags: Tags, subject: str) -> None:
     if subject and subject not in tags.everyone:
-        raise Invalid("Nobody of that name is a data subject of this run.")
+        raise Invalid(_("Nobody of that name is a data subject of this run."))
     if not subject and several(tags):
-        raise Invalid("This run may concern several people. Say whom the explanation is for.")
+        raise Invalid(_("This run may concern several people. Say whom the explanation is for."))
 
 
 def scope_of(run_id: str, subject: str, through: int) -> Scope:
@@ -64,7 +66,10 @@ def scope_of(run_id: str, subject: str, through: int) -> Scope:
             steps.append(step)
         if len(steps) > MAX_EVENTS:
             raise TooLarge(
-                f"An explanation covers at most {MAX_EVENTS:,} events. This run has more that are "
-                "not tagged as someone else's."
+                _(
+                    "An explanation covers at most %(most)s events. This run has more that are "
+                    "not tagged as someone else's."
+                )
+                % {"most": language.number(MAX_EVENTS)}
             )
     return Scope(through, [*filter(None, dict.fromkeys(steps))], partial, erased_steps)

@@ -2,73 +2,122 @@
 
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop, pgettext, pgettext_lazy
+
 from audit.events import Event
 
-MODEL, STAND_IN, CODE, PERSON = "AI model", "Stand-in for a model", "Fixed rules", "A person"
+MODEL, STAND_IN, CODE, PERSON = (
+    gettext_noop("AI model"),
+    gettext_noop("Stand-in for a model"),
+    gettext_noop("Fixed rules"),
+    gettext_noop("A person"),
+)
 TONES = {MODEL: "warn", STAND_IN: "warn", CODE: "plain", PERSON: "info"}
+# Each of these follows "because".
 _GROUNDS = {
-    "plan": "plans, and anything outside an approved plan, need a person's approval",
-    "plan_first": "nothing may be changed before a person has approved a plan",
-    "reach": "this process is not allowed to use it",
-    "dial": "the organisation had limited what this process may do by itself",
-    "freeze": "the organisation had suspended all changes for a time",
-    "once": "it looked like a repeat of an earlier action",
-    "providers": "the organisation does not let this data go to that model's provider",
-    "ceiling": "the process had reached a limit on its size or cost",
-    "approval": "an earlier approval no longer fitted",
-    "in_doubt": "it was unclear whether an attempt had taken effect",
+    "plan": pgettext_lazy(
+        "after because", "plans, and anything outside an approved plan, need a person's approval"
+    ),
+    "plan_first": pgettext_lazy(
+        "after because", "nothing may be changed before a person has approved a plan"
+    ),
+    "reach": pgettext_lazy("after because", "this process is not allowed to use it"),
+    "dial": pgettext_lazy(
+        "after because", "the organisation had limited what this process may do by itself"
+    ),
+    "freeze": pgettext_lazy(
+        "after because", "the organisation had suspended all changes for a time"
+    ),
+    "once": pgettext_lazy("after because", "it looked like a repeat of an earlier action"),
+    "providers": pgettext_lazy(
+        "after because", "the organisation does not let this data go to that model's provider"
+    ),
+    "ceiling": pgettext_lazy(
+        "after because", "the process had reached a limit on its size or cost"
+    ),
+    "approval": pgettext_lazy("after because", "an earlier approval no longer fitted"),
+    "in_doubt": pgettext_lazy(
+        "after because", "it was unclear whether an attempt had taken effect"
+    ),
 }
 _BY_DEFAULT = {
-    "read": "it only looks up information",
-    "reversible": "it can be undone",
+    "read": pgettext_lazy("after because", "it only looks up information"),
+    "reversible": pgettext_lazy("after because", "it can be undone"),
 }
 _FIXED = {
-    "checkpoint.voted": (PERSON, "A person approved, and a further approval was needed."),
-    "checkpoint.expired": (CODE, "Nobody decided in time, so it was not approved."),
-    "checkpoint.withdrawn": (CODE, "The question was withdrawn before it was settled."),
-    "model.failed": (CODE, "No usable answer came back."),
-    "tool.result": (CODE, "It was carried out."),
-    "tool.error": (CODE, "An attempt ended without a clear result."),
-    "tool.failed": (CODE, "It failed."),
-    "step.late": (CODE, "An answer arrived after the process had moved on, and was not used."),
+    "checkpoint.voted": (
+        PERSON,
+        gettext_noop("A person approved, and a further approval was needed."),
+    ),
+    "checkpoint.expired": (CODE, gettext_noop("Nobody decided in time, so it was not approved.")),
+    "checkpoint.withdrawn": (
+        CODE,
+        gettext_noop("The question was withdrawn before it was settled."),
+    ),
+    "model.failed": (CODE, gettext_noop("No usable answer came back.")),
+    "tool.result": (CODE, gettext_noop("It was carried out.")),
+    "tool.error": (CODE, gettext_noop("An attempt ended without a clear result.")),
+    "tool.failed": (CODE, gettext_noop("It failed.")),
+    "step.late": (
+        CODE,
+        gettext_noop("An answer arrived after the process had moved on, and was not used."),
+    ),
 }
 _DECISIONS = {
-    "approve": "A person approved it.",
-    "reject": "A person rejected it.",
-    "happened": "A person found that it had taken effect.",
-    "not_happened": "A person found that it had not taken effect.",
+    "approve": gettext_noop("A person approved it."),
+    "reject": gettext_noop("A person rejected it."),
+    "send_back": gettext_noop("A person sent it back to be done again."),
+    "happened": gettext_noop("A person found that it had taken effect."),
+    "not_happened": gettext_noop("A person found that it had not taken effect."),
 }
 _ENDINGS = {
-    "run.completed": "The process ran to its end.",
-    "run.rejected": "The process ended because a person rejected a step.",
-    "run.denied": "The process ended because a rule refused a step.",
-    "run.expired": "The process ended because a step was not approved and begun in time.",
-    "run.stopped": "The process was stopped before it had finished.",
-    "run.failed": "The process ended with a technical fault.",
+    "run.completed": gettext_noop("The process ran to its end."),
+    "run.rejected": gettext_noop("The process ended because a person rejected a step."),
+    "run.denied": gettext_noop("The process ended because a rule refused a step."),
+    "run.expired": gettext_noop(
+        "The process ended because a step was not approved and begun in time."
+    ),
+    "run.stopped": gettext_noop("The process was stopped before it had finished."),
+    "run.failed": gettext_noop("The process ended with a technical fault."),
 }
 ENDING_TYPES = tuple(_ENDINGS)
 
-INTRODUCTION = (
+INTRODUCTION = gettext_noop(
     "An automated process handled a matter that concerns you. This explanation was made from the "
-    "record that it kept as it went. The process is ordinary software that follows fixed rules. At "
-    "some points it may ask an AI model for a judgement, or wait for a person to decide."
+    "record that it kept as it went. The process is ordinary software that follows fixed rules. "
+    "At some points it may ask an AI model for a judgement, or wait for a person to decide."
 )
-GAP = "Some steps have been erased. Nobody can tell whom they were about, so they are left out."
+GAP = gettext_noop(
+    "Some steps have been erased. Nobody can tell whom they were about, so they are left out."
+)
 LIMITS = [
-    "The record shows what an AI model was asked and what it answered. It cannot show the model's "
-    "actual reasoning. Any reason that a model gives is only a claim, and models make mistakes.",
-    "It shows that a person decided. It cannot show how carefully they looked.",
-    "It does not show anything that was done outside this process.",
-    "To protect other people, this explanation leaves out who our staff are, their internal notes, "
-    "any step recorded as being about someone else, and texts that were not checked for release.",
+    gettext_noop(
+        "The record shows what an AI model was asked and what it answered. It cannot show the "
+        "model's actual reasoning. Any reason that a model gives is only a claim, and models make "
+        "mistakes."
+    ),
+    gettext_noop("It shows that a person decided. It cannot show how carefully they looked."),
+    gettext_noop("It does not show anything that was done outside this process."),
+    gettext_noop(
+        "To protect other people, this explanation leaves out who our staff are, their internal "
+        "notes, any step recorded as being about someone else, and texts that were not checked "
+        "for release."
+    ),
 ]
 CONTEST = [
-    "You can ask for more detail, give your point of view, and ask for a person to look at the "
-    "matter again. Quote the reference at the top.",
-    "If a decision with a significant effect on you was made by automated means alone, data "
-    "protection law gives you the right to contest it (GDPR, Article 22).",
-    "You can also complain to your data protection authority, or to the market surveillance "
-    "authority for AI in your country.",
+    gettext_noop(
+        "You can ask for more detail, give your point of view, and ask for a person to look at "
+        "the matter again. Quote the reference at the top."
+    ),
+    gettext_noop(
+        "If a decision with a significant effect on you was made by automated means alone, data "
+        "protection law gives you the right to contest it (GDPR, Article 22)."
+    ),
+    gettext_noop(
+        "You can also complain to your data protection authority, or to the market surveillance "
+        "authority for AI in your country."
+    ),
 ]
 
 
@@ -84,15 +133,16 @@ def plainly(name: str) -> str:
 def heading(events: list[Event]) -> str:
     entry = events[0].entry
     if events[0].type == "guard.ruled":
-        return "A check of the result"
+        return _("A check of the result")
     if "~" in entry["step"]:
-        return "A judgement for a safety check"
+        return _("A judgement for a safety check")
     if asks_model(events) or not ("tool" in entry or "kind" in entry or "rule" in entry):
-        return "A judgement"
+        return _("A judgement")
     if "tool" not in entry:
-        return "A plan" if entry.get("kind") == "plan" else "A further step"
+        return _("A plan") if entry.get("kind") == "plan" else _("A further step")
     looks_up = entry.get("effect") == "read"
-    return f"{'Look-up' if looks_up else 'Action'}: {plainly(entry['tool'])}"
+    words = _("Look-up: %(tool)s") if looks_up else _("Action: %(tool)s")
+    return words % {"tool": plainly(entry["tool"])}
 
 
 def asks_model(events: list[Event]) -> bool:
@@ -106,22 +156,37 @@ def say(event: Event, model: str) -> Said | None:
         case "model.answered":
             return _judgement(model)
         case "checkpoint.opened":
-            return Said(CODE, f"The process waited for a person, because {_ground(event)}.")
+            ground = _ground(event)
+            return Said(
+                CODE, _("The process waited for a person, because %(ground)s.") % {"ground": ground}
+            )
         case "checkpoint.decided":
             return Said(PERSON, _decision(event))
         case "tool.intent" if "checkpoint" in entry:
-            return Said(CODE, "It was started on that approval.")
+            return Said(CODE, _("It was started on that approval."))
         case "tool.intent":
-            return Said(CODE, f"It was allowed without asking a person, because {_ground(event)}.")
+            ground = _ground(event)
+            return Said(
+                CODE,
+                _("It was allowed without asking a person, because %(ground)s.")
+                % {"ground": ground},
+            )
+        case "tool.reconciled" if verdict == "happened":
+            return Said(CODE, _("An automatic check found that it had taken effect."))
         case "tool.reconciled":
-            did = "had" if verdict == "happened" else "had not"
-            return Said(CODE, f"An automatic check found that it {did} taken effect.")
+            return Said(CODE, _("An automatic check found that it had not taken effect."))
         case "step.refused":
             return Said(CODE, _refusal(event))
         case "guard.ruled":
-            found = "had no objection" if verdict == "allow" else "objected"
-            return Said(CODE, f"An automatic check {found}.")
-    return Said(*_FIXED[event.type]) if event.type in _FIXED else None
+            passed = verdict == "allow"
+            return Said(
+                CODE,
+                _("An automatic check had no objection.")
+                if passed
+                else _("An automatic check objected."),
+            )
+    by, words = _FIXED.get(event.type, ("", ""))
+    return Said(by, _(words)) if words else None
 
 
 def fate(events: list[Event]) -> str:
@@ -130,54 +195,72 @@ def fate(events: list[Event]) -> str:
     type, verdict = last[0].type, last[0].verdict
     late = any(each.body.get("type") == "tool.result" for each in events)
     if type == "tool.result" or verdict == "happened" or late:
-        return "carried out"
+        return pgettext("of an action", "carried out")
     if type == "tool.failed":
-        return "failed"
+        return pgettext("of an action", "failed")
     in_doubt = last[0].entry.get("kind") == "in_doubt" and verdict != "not_happened"
     if type in ("tool.intent", "tool.error", "step.late") or in_doubt:
-        return "started, and the record does not show whether it took effect"
+        return pgettext(
+            "of an action", "started, and the record does not show whether it took effect"
+        )
     if verdict == "reject":
-        return "rejected by a person"
-    return "refused by a rule" if verdict == "deny" else "not carried out"
+        return pgettext("of an action", "rejected by a person")
+    return (
+        pgettext("of an action", "refused by a rule")
+        if verdict == "deny"
+        else pgettext("of an action", "not carried out")
+    )
 
 
 def ending(last: Event | None, others_left_out: bool) -> str:
     if last is None:
-        return "The process had not finished when this explanation was made."
+        return _("The process had not finished when this explanation was made.")
     # Why it ended may be what became of somebody else.
-    return "The process has ended." if others_left_out else _ENDINGS[last.type]
+    return _("The process has ended.") if others_left_out else _(_ENDINGS[last.type])
 
 
 def _judgement(model: str) -> Said:
     if model.startswith("stand-in:"):
-        return Said(STAND_IN, "Simple rules stood in for an AI model and gave the answer.")
-    return Said(MODEL, f"An AI model ({model}) judged the information it was given.")
+        return Said(STAND_IN, _("Simple rules stood in for an AI model and gave the answer."))
+    return Said(
+        MODEL, _("An AI model (%(model)s) judged the information it was given.") % {"model": model}
+    )
 
 
 def _decision(event: Event) -> str:
     if event.entry.get("edited"):
-        return "A person changed its details, and approved it as changed."
-    return _DECISIONS.get(event.verdict or "", "A person answered.")
+        return _("A person changed its details, and approved it as changed.")
+    return _(_DECISIONS.get(event.verdict or "", gettext_noop("A person answered.")))
 
 
 def _refusal(event: Event) -> str:
     if event.verdict == "expired":
-        return "It was refused, because its approval had run out."
+        return _("It was refused, because its approval had run out.")
     if event.verdict == "reject":
-        return "It was refused, because a person had not approved it in the plan."
-    what = "What it found was not used" if event.body.get("withheld") else "It was refused"
-    return f"{what}, because {_ground(event)}."
+        return _("It was refused, because a person had not approved it in the plan.")
+    ground = _ground(event)
+    if event.body.get("withheld"):
+        return _("What it found was not used, because %(ground)s.") % {"ground": ground}
+    return _("It was refused, because %(ground)s.") % {"ground": ground}
 
 
 def _ground(event: Event) -> str:
     rule = event.entry.get("rule", "")
     if rule == "default":
-        return _BY_DEFAULT.get(event.entry.get("effect", ""), "it cannot be undone")
-    if rule.startswith("guard:"):
-        judged = any(each.get("probabilistic") for each in event.body.get("why", ()))
-        check = (
-            "an automatic check that itself asks an AI model" if judged else "an automatic check"
+        return str(
+            _BY_DEFAULT.get(
+                event.entry.get("effect", ""), pgettext("after because", "it cannot be undone")
+            )
         )
-        return f"{check} objected"
-    does = {"allow": "permits it", "ask": "requires it"}.get(event.verdict or "", "forbids it")
-    return _GROUNDS.get(rule, f"one of the organisation's rules {does}")
+    if rule.startswith("guard:"):
+        if any(each.get("probabilistic") for each in event.body.get("why", ())):
+            return pgettext(
+                "after because", "an automatic check that itself asks an AI model objected"
+            )
+        return pgettext("after because", "an automatic check objected")
+    by_verdict = {
+        "allow": pgettext("after because", "one of the organisation's rules permits it"),
+        "ask": pgettext("after because", "one of the organisation's rules requires it"),
+    }
+    forbids = pgettext("after because", "one of the organisation's rules forbids it")
+    return str(_GROUNDS.get(rule, by_verdict.get(event.verdict or "", forbids)))

@@ -6,19 +6,22 @@ Not among them: the reasons that staff give, and errors, which may repeat those.
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
+
 from audit.events import Event
 from audit.explanations.sentences import plainly
 from audit.values import Json
 
 MAX_TEXT = 4000
 _FIELDS = {
-    "run.completed": ("result", "The result"),
-    "model.intent": ("instruction", "The question put"),
-    "model.answered": ("value", "The answer, which is a claim"),
-    "tool.intent": ("arguments", "Details of what was started"),
-    "tool.result": ("result", "What came back"),
-    "step.refused": ("arguments", "Details of what was refused"),
-    "checkpoint.opened": ("arguments", "Details of what was proposed"),
+    "run.completed": ("result", gettext_noop("The result")),
+    "model.intent": ("instruction", gettext_noop("The question put")),
+    "model.answered": ("value", gettext_noop("The answer, which is a claim")),
+    "tool.intent": ("arguments", gettext_noop("Details of what was started")),
+    "tool.result": ("result", gettext_noop("What came back")),
+    "step.refused": ("arguments", gettext_noop("Details of what was refused")),
+    "checkpoint.opened": ("arguments", gettext_noop("Details of what was proposed")),
 }
 
 
@@ -42,10 +45,10 @@ def _values(event: Event) -> Iterator[tuple[str, str, Json]]:
         yield f"input{number}", plainly(name).capitalize(), value
     if event.type in _FIELDS:
         field, label = _FIELDS[event.type]
-        yield field, label, event.body.get(field)
+        yield field, _(label), event.body.get(field)
     for number, ground in enumerate(event.body.get("why", ())):
         if ":" in ground["rule"]:  # A rule of the policy, or a guard.
-            yield f"why{number}", "The rule's stated reason", ground.get("reason")
+            yield f"why{number}", _("The rule's stated reason"), ground.get("reason")
 
 
 def _lines(value: Json, label: str = "") -> Iterator[str]:
@@ -54,8 +57,8 @@ def _lines(value: Json, label: str = "") -> Iterator[str]:
             yield from _lines(item, f"{label}, {plainly(name)}" if label else plainly(name))
     elif isinstance(value, list):
         for number, item in enumerate(value, 1):
-            yield from _lines(item, f"{label or 'item'} {number}")
+            yield from _lines(item, f"{label or _('item')} {number}")
     else:
-        words = {True: "yes", False: "no", None: "none"}
+        words = {True: _("yes"), False: _("no"), None: _("none")}
         shown = words[value] if value is None or isinstance(value, bool) else str(value)
         yield f"{label[:1].upper()}{label[1:]}: {shown}" if label else shown

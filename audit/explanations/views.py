@@ -3,8 +3,10 @@ from io import BytesIO
 from typing import Any
 
 from django import forms
+from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import get_language, gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -17,6 +19,7 @@ from audit.explanations import records, texts
 from audit.explanations.account import account
 from audit.explanations.scope import check_subject, scope_of, several, started
 from audit.incidents.forms import OnceForm, text_field
+from audit.language import speaking
 from audit.reading import note_read
 from audit.reports import pdf
 from audit.subjects import checked_key
@@ -25,14 +28,26 @@ MAX_LISTED = 20
 
 
 class WhomForm(forms.Form):
-    name = text_field("Whom is it for?", "Their name or id, as the run's data subject.", rows=1)
+    name = text_field(
+        gettext_lazy("Whom is it for?"),
+        gettext_lazy("Their name or id, as the run's data subject."),
+        rows=1,
+    )
 
 
 class ProduceForm(OnceForm):
     subject = forms.CharField(widget=forms.HiddenInput, required=False)
     through = forms.IntegerField(widget=forms.HiddenInput, min_value=1, max_value=2**31 - 1)
     contact = text_field(
-        "Whom to contact, and how", "It is printed as you type it. Give an office, not a person."
+        gettext_lazy("Whom to contact, and how"),
+        gettext_lazy("It is printed as you type it. Give an office, not a person."),
+    )
+    language = forms.ChoiceField(
+        label=gettext_lazy("Language of the explanation"),
+        choices=settings.LANGUAGES,
+        initial=get_language,
+        required=False,
+        help_text=gettext_lazy("Texts that you tick are not translated."),
     )
 
     def clean(self) -> None:
@@ -95,7 +110,9 @@ def document(request: HttpRequest, actor: Actor, run_id: str, number: int) -> Ht
     headers = {"Content-Disposition": f'attachment; filename="{name}"'}
     out = BytesIO()
     with exporting():
-        pdf.render("audit/explanations/explanation.typ", _read(actor, run_id, number), out)
+        told = _read(actor, run_id, number)
+        with speaking(told["language"]):
+            pdf.render("audit/explanations/explanation.typ", told, out)
     return HttpResponse(out.getvalue(), content_type="application/pdf", headers=headers)
 
 

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
-from audit import log
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
+
+from audit import language, log
 from audit.access import Actor, Role
 from audit.errors import Invalid
 from audit.events import event
@@ -23,13 +26,14 @@ Write = Callable[[IO[bytes], Actor, Json, Progress], int | None]
 
 @dataclass(frozen=True)
 class Format:
-    label: str
+    label: language.Words
     ending: str
     write: Write
     describe: Callable[[Json], str]  # Words for the parameters, to find an export by.
     settle: Callable[[Json], Json] = dict  # Refuses bad parameters, and gives the ones to keep.
     roles: tuple[Role, ...] = READERS
     logs_itself: bool = False
+    translated: bool = False  # In the language and zone of whoever asks. Otherwise English, in UTC.
 
 
 def _filtered(parameters: Json) -> Json:
@@ -56,18 +60,23 @@ FORMATS = {
     "xlsx": _table("Excel", "xlsx", tables.write_xlsx),
     "csv": _table("CSV", "csv", tables.write_csv),
     "jsonl": _table("JSON Lines", "jsonl", tables.write_jsonl),
-    "zip": Format("Verifiable zip", "zip", _zip, describe, _filtered, logs_itself=True),
+    "zip": Format(
+        gettext_lazy("Verifiable zip"), "zip", _zip, describe, _filtered, logs_itself=True
+    ),
 }
 OF_THE_LOG = tuple(FORMATS)  # These take a `LogFilter`'s parameters.
 
 
 def labels() -> dict[str, str]:
-    return {name: FORMATS[name].label for name in OF_THE_LOG}
+    return {name: str(FORMATS[name].label) for name in OF_THE_LOG}
 
 
 def format_named(name: str) -> Format:
     if name not in FORMATS:
-        raise Invalid(f"There is no format “{name[:40]}”. Use {', '.join(OF_THE_LOG)}.")
+        raise Invalid(
+            _("There is no format “%(name)s”. Use %(formats)s.")
+            % {"name": name[:40], "formats": ", ".join(OF_THE_LOG)}
+        )
     return FORMATS[name]
 
 

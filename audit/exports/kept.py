@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import IO
 
 from django.db.models import QuerySet
+from django.utils.translation import gettext as _
 
 from audit import jobs, log
 from audit.access import Actor
@@ -16,6 +17,7 @@ from audit.exports import files
 from audit.exports.formats import FORMATS, OF_THE_LOG, Format
 from audit.models import Entry, Job
 from audit.proof.entries import ERASURE
+from audit.templatetags.ui import badge_words
 
 
 @dataclass
@@ -62,11 +64,14 @@ class Export:
         """The download is logged before a byte is handed over."""
         actor.require(*self.format.roles)
         if self.job.status != Job.Status.COMPLETED:
-            raise Stale(f"This export has no file: it is {self.job.status}.")
+            raise Stale(
+                _("This export has no file: it is %(status)s.")
+                % {"status": badge_words(self.job.status).lower()}
+            )
         try:
             file = self.path.open("rb")
         except FileNotFoundError:
-            raise NotFound("This export's file has been removed. Its page says why.") from None
+            raise NotFound(_("This export's file has been removed. Its page says why.")) from None
         body = {name: self.job.parameters[name] for name in ("format", "parameters")}
         try:
             log.record(STREAM, event("log.downloaded", {"job": self.job.id, **body}, actor.id))
@@ -85,5 +90,6 @@ def get_export(actor: Actor, job_id: int) -> Export:
     if job := jobs_for(actor).filter(id=job_id).first():
         return Export(job)
     raise NotFound(
-        f"There is no such export for your role. Exports are removed after {jobs.KEPT.days} days."
+        _("There is no such export for your role. Exports are removed after %(days)s days.")
+        % {"days": jobs.KEPT.days}
     )

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from django.db.models import OuterRef, Subquery
 from django.db.models.functions import Substr
+from django.utils.translation import gettext_noop
 
 from audit.articles import paragraphs_of
 from audit.export import BATCH, SHORT_BODY
@@ -60,4 +61,4 @@ class Selection:
                 time, *readable, paragraphs_of(type), root, type, stream, seq, state, line, body
             )
             self.count += 1
-            self.progress("Writing events", self.count, max(total, self.count))
+            self.progress(gettext_noop("Writing events"), self.count, max(total, self.count))

@@ -11,6 +11,7 @@ from typing import IO, Any
 
 import orjson
 import xlsxwriter
+from django.utils.translation import gettext_noop
 
 from audit.exports.rows import Row, Selection
 from audit.pages.filters import INCOMPLETE, describe
@@ -95,7 +96,7 @@ def write_xlsx(out: IO[bytes], selection: Selection) -> None:
         for number, first in zip(count(2), rows):
             _fill_sheet(book, f"Events {number}", chain([first], rows))
         _about(book, selection)
-        selection.progress("Packing the workbook", 0, 0)
+        selection.progress(gettext_noop("Packing the workbook"), 0, 0)
 
 
 def _fill_sheet(book: Any, name: str, rows: Iterator[Cells]) -> None:

@@ -1,6 +1,7 @@
 from django.http import FileResponse, HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_GET, require_http_methods
 
@@ -22,7 +23,9 @@ from audit.reading import READERS
 def exports(request: HttpRequest, actor: Actor) -> HttpResponse:
     if request.method == "POST":
         if (format := request.POST.get("format")) not in OF_THE_LOG:
-            raise Invalid(f"Choose one of the formats {', '.join(OF_THE_LOG)}.")
+            raise Invalid(
+                _("Choose one of the formats %(formats)s.") % {"formats": ", ".join(OF_THE_LOG)}
+            )
         return redirect("export", start(actor, str(format), request.POST).id)
     page = page_of(jobs_for(actor), ["-id"], request.GET)
     context = {
@@ -48,7 +51,7 @@ def export(request: HttpRequest, actor: Actor, job_id: int) -> HttpResponse:
         job.refresh_from_db()
     context = {"export": shown, "job": job, "names": names_of([job.owner])}
     if shown.of_the_log:
-        context |= {"query": urlencode(parameters), "incomplete": INCOMPLETE}
+        context |= {"query": urlencode(parameters), "incomplete": _(INCOMPLETE)}
     template = "state" if "HX-Request" in request.headers else "export"
     return render(request, f"audit/exports/{template}.html", context)
 

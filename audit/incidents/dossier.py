@@ -7,7 +7,10 @@ from zipfile import ZipFile
 
 import orjson
 from django.db.models import Max, Q
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, gettext_noop
 
+from audit import language
 from audit.access import Actor, Role
 from audit.erasure import holds
 from audit.export import export_zip
@@ -27,12 +30,12 @@ MAX_LISTED = 1000  # In the PDF. The export has every event.
 
 def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> None:
     incident = records.get(parameters["incident"])
-    progress("Setting the PDF", 0, 1)
+    progress(gettext_noop("Setting the PDF"), 0, 1)
     document = BytesIO()
     pdf.render("audit/incidents/dossier.typ", content(incident), document)
     with ZipFile(out, "w") as archive:
         archive.writestr("dossier.pdf", document.getvalue())
-        with archive.open("events.zip", "w", force_zip64=True) as events:
+        with archive.open("events.zip", "w", force_zip64=True) as events, language.speaking("en"):
             export_zip(events, actor, _exported(incident), _describe(parameters), progress)
 
 
@@ -42,17 +45,20 @@ def content(incident: Incident) -> dict[str, Json]:
     return {
         "id": standing.id,
         "title": story.title_of(opened),
-        "description": story.ERASED if opened.erased else opened.body["description"],
+        "description": _(story.ERASED) if opened.erased else opened.body["description"],
         "made": story.when(datetime.now(UTC)),
         "facts": story.facts(incident),
         "deadline": story.deadline_words(standing),
         "tone": story.tone_of(standing),
-        "duty": DUTY,
+        "duty": _(DUTY),
         "history": [
             told._asdict() | {"time": story.when(told.time)} for told in story.history(incident)
         ],
         "evidence": [
-            (story.place_words(stream, seq), "Under a legal hold" if stream in held else "Not held")
+            (
+                story.place_words(stream, seq),
+                _("Under a legal hold") if stream in held else _("Not held"),
+            )
             for stream, seq in incident.evidence
         ],
         "events": _listed(evidence),
@@ -99,11 +105,15 @@ def _versions(evidence: EntryQuerySet) -> list[tuple[str, str]]:
         for name, version in entry.get("versions", {}).items():
             words = f"{entry.get('flow')} {version}" if name == "flow" else str(version)
             seen.setdefault(name, {})[words] = None
-    return [(name.capitalize(), ", ".join(found) or "None") for name, found in seen.items()]
+    labels = {"policy": _("Policy"), "model": _("Model"), "flow": _("Flow")}
+    return [
+        (labels.get(name, name.capitalize()), ", ".join(found) or _("None"))
+        for name, found in seen.items()
+    ]
 
 
 def _describe(parameters: Json) -> str:
-    return f"Incident {parameters['incident']}, with its evidence"
+    return _("Incident %(incident)s, with its evidence") % {"incident": parameters["incident"]}
 
 
 def _settle(parameters: Json) -> Json:
@@ -112,4 +122,6 @@ def _settle(parameters: Json) -> Json:
 
 def install() -> None:
     roles = (Role.COMPLIANCE,)
-    FORMATS["dossier"] = Format("Incident dossier", "zip", write, _describe, _settle, roles)
+    FORMATS["dossier"] = Format(
+        gettext_lazy("Incident dossier"), "zip", write, _describe, _settle, roles, translated=True
+    )

@@ -12,8 +12,9 @@ from hashlib import sha256
 from typing import Any
 
 from django.db import transaction
+from django.utils.translation import gettext as _
 
-from audit import log
+from audit import language, log
 from audit.access import Actor, Role
 from audit.erasure import holds
 from audit.errors import Invalid, NotFound, Stale, TooLarge
@@ -67,7 +68,7 @@ class Incident:
 def get(incident_id: str) -> Incident:
     events = log.read(PREFIX + incident_id) if incident_id.isalnum() else []
     if not events:
-        raise NotFound("There is no such incident.")
+        raise NotFound(_("There is no such incident."))
     return Incident(events)
 
 
@@ -86,11 +87,11 @@ def open_incident(
     if by:
         by.require(*STAFF)
     body = {
-        "title": _text(title, "a title", MAX_TITLE),
-        "description": description.strip() and _text(description, "a description"),
+        "title": _text(title, _("a title"), MAX_TITLE),
+        "description": description.strip() and _text(description, _("a description")),
     }
     standing = Standing(submission[:16] or secrets.token_hex(8), _severity(severity), aware_at)
-    _check_past(aware_at, "awareness")
+    _check_past(aware_at, _("The time of awareness"))
     cause = sha256(once_key.encode()).hexdigest()[:16] if once_key else None
     with transaction.atomic():
         log.lock(OPENING)
@@ -115,14 +116,14 @@ def add_evidence(by: Actor, incident_id: str, stream: str, seq: int | None = Non
 
 def add_note(by: Actor, incident_id: str, text: str, submission: str = "") -> None:
     by.require(*STAFF)
-    body = {"text": _text(text, "a note")}
+    body = {"text": _text(text, _("a note"))}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
         if incident.events[0].erased:  # No later erasure could find what was added now.
-            raise Stale("This incident's texts have been erased. Open a new one.")
+            raise Stale(_("This incident's texts have been erased. Open a new one."))
         if len(incident.all("incident.noted")) >= MAX_NOTES:
-            raise TooLarge(f"An incident may have at most {MAX_NOTES} notes.")
+            raise TooLarge(_("An incident may have at most %(most)s notes.") % {"most": MAX_NOTES})
         _write(by, incident.standing, "incident.noted", body, submission)
 
 
@@ -135,8 +136,8 @@ def reassess(
     submission: str = "",
 ) -> None:
     by.require(Role.COMPLIANCE)
-    body = {"reason": _text(reason, "a reason")}
-    _check_past(aware_at, "awareness")
+    body = {"reason": _text(reason, _("a reason"))}
+    _check_past(aware_at, _("The time of awareness"))
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
@@ -145,9 +146,9 @@ def reassess(
             aware_at = before.aware_at
         after = replace(before, severity=_severity(severity), aware_at=aware_at)
         if after == before:
-            raise Invalid("Neither the severity nor the time of awareness has changed.")
+            raise Invalid(_("Neither the severity nor the time of awareness has changed."))
         if after.reported_at and after.reported_at < _minute(aware_at):
-            raise Invalid("The time of awareness cannot be later than the report.")
+            raise Invalid(_("The time of awareness cannot be later than the report."))
         _write(by, after, "incident.reassessed", body, submission)
 
 
@@ -157,15 +158,18 @@ def record_report(
     """Records that someone was told. Only a report to the authority meets the deadline."""
     by.require(Role.COMPLIANCE)
     if told not in RECIPIENTS:
-        raise Invalid(f"The recipient must be one of: {', '.join(RECIPIENTS)}.")
-    body = {"name": _text(name, "the recipient's name", MAX_TITLE)}
-    _check_past(told_at, "the report")
+        raise Invalid(
+            _("The recipient must be one of: %(recipients)s.")
+            % {"recipients": ", ".join(RECIPIENTS)}
+        )
+    body = {"name": _text(name, _("the recipient's name"), MAX_TITLE)}
+    _check_past(told_at, _("The time of the report"))
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
         standing = _require_open(incident)
         if told_at < _minute(standing.aware_at):
-            raise Invalid("A report cannot be earlier than the time of awareness.")
+            raise Invalid(_("A report cannot be earlier than the time of awareness."))
         if told == AUTHORITY:
             standing = replace(standing, reported_at=min(told_at, standing.reported_at or told_at))
         fields = {"told": told, "told_at": timestamp(told_at)}
@@ -175,7 +179,7 @@ def record_report(
 def close(by: Actor, incident_id: str, outcome: str, submission: str = "") -> None:
     """The holds stay in force."""
     by.require(Role.COMPLIANCE)
-    body = {"outcome": _text(outcome, "the outcome")}
+    body = {"outcome": _text(outcome, _("the outcome"))}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
@@ -183,8 +187,10 @@ def close(by: Actor, incident_id: str, outcome: str, submission: str = "") -> No
         told = {each.entry["told"] for each in incident.all("incident.reported")}
         if standing.deadline and told.isdisjoint({AUTHORITY, "provider"}):
             raise Stale(
-                "Closing would hide a running deadline. First record the report to the authority "
-                "or the provider, or change the severity to not serious."
+                _(
+                    "Closing would hide a running deadline. First record the report to the "
+                    "authority or the provider, or change the severity to not serious."
+                )
             )
         _write(by, replace(standing, closed=True), "incident.closed", body, submission)
 
@@ -195,9 +201,9 @@ def release_holds(by: Actor, incident_id: str, reason: str, submission: str = ""
         if incident.has(submission):
             return
         if not incident.standing.closed:
-            raise Stale("The incident is open. Close it before releasing its holds.")
+            raise Stale(_("The incident is open. Close it before releasing its holds."))
         if not (ids := sorted(incident.held().values())):
-            raise Stale("This incident's holds have been released already.")
+            raise Stale(_("This incident's holds have been released already."))
         for hold_id in ids:  # All of them first: a release's own lock must be taken last.
             log.lock(holds.stream_of(hold_id))
         for hold_id in ids:
@@ -208,15 +214,15 @@ def release_holds(by: Actor, incident_id: str, reason: str, submission: str = ""
 def reopen(by: Actor, incident_id: str, reason: str, submission: str = "") -> None:
     """Puts whatever is left of the evidence under a hold again."""
     by.require(Role.COMPLIANCE)
-    body = {"reason": _text(reason, "a reason")}
+    body = {"reason": _text(reason, _("a reason"))}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
         if not incident.standing.closed:
-            raise Stale("The incident is open already.")
+            raise Stale(_("The incident is open already."))
         standing = replace(incident.standing, closed=False)
         _write(by, standing, "incident.reopened", body, submission)
-        streams = {standing.stream, *(stream for stream, _ in incident.evidence)}
+        streams = {standing.stream, *(stream for stream, _seq in incident.evidence)}
         for stream in sorted(streams - incident.held().keys()):
             _hold(by, standing, stream)
 
@@ -244,10 +250,12 @@ def _write(
 
 def _add_evidence(by: Actor | None, incident: Incident, stream: str, seq: int | None) -> None:
     if not _exists(stream, seq):
-        raise Invalid("The log has no such run or event.")
+        raise Invalid(_("The log has no such run or event."))
     if (stream, seq) not in incident.evidence:
         if len(incident.evidence) >= MAX_EVIDENCE:
-            raise TooLarge(f"An incident may name at most {MAX_EVIDENCE} runs or events.")
+            raise TooLarge(
+                _("An incident may name at most %(most)s runs or events.") % {"most": MAX_EVIDENCE}
+            )
         fields: dict[str, Any] = {"evidence": stream, "evidence_seq": seq}
         _write(by, incident.standing, "incident.evidence_added", {}, **fields)
     if stream not in incident.held():
@@ -255,7 +263,7 @@ def _add_evidence(by: Actor | None, incident: Incident, stream: str, seq: int | 
 
 
 def _hold(by: Actor | None, standing: Standing, stream: str) -> None:
-    holds.place(by, [stream], f"Evidence for incident {standing.id}.", standing.stream)
+    holds.place(by, [stream], holds.FOR_INCIDENT % {"id": standing.id}, standing.stream)
 
 
 def _exists(stream: str, seq: int | None) -> bool:
@@ -271,30 +279,41 @@ def _open_for(cause: str) -> str | None:
 
 def _require_open(incident: Incident) -> Standing:
     if incident.standing.closed:
-        raise Stale("The incident is closed. Reopen it first.")
+        raise Stale(_("The incident is closed. Reopen it first."))
     return incident.standing
 
 
 def _text(text: str, what: str, most: int = MAX_TEXT) -> str:
     if not text.strip() or len(text) > most:
-        raise Invalid(f"Give {what}, of at most {most:,} characters.")
+        raise Invalid(
+            _("Give %(what)s, of at most %(most)s characters.")
+            % {"what": what, "most": language.number(most)}
+        )
     return text.strip()
 
 
 def _severity(word: str) -> Severity:
     if word not in [*Severity]:
-        raise Invalid(f"The severity must be one of: {', '.join(Severity)}.")
+        raise Invalid(
+            _("The severity must be one of: %(severity)s.") % {"severity": ", ".join(Severity)}
+        )
     return Severity(word)
 
 
-def _check_past(time: datetime, of: str) -> None:
+def _check_past(time: datetime, what: str) -> None:
     now = datetime.now(UTC)
     if time.utcoffset() is None:
-        raise Invalid(f"The time of {of} needs a time zone.")
+        raise Invalid(_("%(what)s needs a time zone.") % {"what": what})
     if time > now:
-        raise Invalid(f"The time of {of} is in the future: it is now {now:%H:%M} UTC.")
+        raise Invalid(
+            _("%(what)s is in the future: it is now %(now)s.")
+            % {"what": what, "now": language.written(now, "H:i e")}
+        )
     if time < EARLIEST:
-        raise Invalid(f"The time of {of} is before {EARLIEST.year}. Check the year.")
+        raise Invalid(
+            _("%(what)s is before %(year)s. Check the year.")
+            % {"what": what, "year": EARLIEST.year}
+        )
 
 
 def _minute(time: datetime) -> datetime:

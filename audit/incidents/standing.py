@@ -7,6 +7,8 @@ from typing import Any
 
 import orjson
 from django.db.models import Exists, OuterRef
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from audit.events import timestamp
 from audit.models import Entry, EntryQuerySet
@@ -28,23 +30,24 @@ class Severity(StrEnum):
 
 DAYS = {Severity.SERIOUS: 15, Severity.DEATH: 10, Severity.WIDESPREAD: 2}
 SEVERITIES = {
-    Severity.NOT_SERIOUS: "Not serious",
-    Severity.SERIOUS: "Serious",
-    Severity.DEATH: "A person died",
-    Severity.WIDESPREAD: "Widespread infringement, or serious and irreversible disruption of "
-    "critical infrastructure",
+    Severity.NOT_SERIOUS: gettext_noop("Not serious"),
+    Severity.SERIOUS: gettext_noop("Serious"),
+    Severity.DEATH: gettext_noop("A person died"),
+    Severity.WIDESPREAD: gettext_noop(
+        "Widespread infringement, or serious and irreversible disruption of critical infrastructure"
+    ),
 }
 AUTHORITY = "authority"
 RECIPIENTS = {
-    AUTHORITY: "Market surveillance authority, or the AI Office",
-    "provider": "Provider",
-    "distributor": "Importer or distributor",
-    "other": "Someone else",
+    AUTHORITY: gettext_noop("Market surveillance authority, or the AI Office"),
+    "provider": gettext_noop("Provider"),
+    "distributor": gettext_noop("Importer or distributor"),
+    "other": gettext_noop("Someone else"),
 }
-DUTY = (
+DUTY = gettext_noop(
     "A serious incident must be reported immediately once a causal link to the AI system is "
-    "established or reasonably likely, and after a death as soon as one is suspected. The deadline "
-    "is only the outer limit, and a first report may be incomplete (Art. 73). A deployer "
+    "established or reasonably likely, and after a death as soon as one is suspected. The "
+    "deadline is only the outer limit, and a first report may be incomplete (Art. 73). A deployer "
     "immediately tells the provider first, then the importer or distributor and the authority "
     "(Art. 26(5))."
 )
@@ -84,7 +87,7 @@ class Standing:
 
     @property
     def severity_words(self) -> str:
-        return SEVERITIES[self.severity]
+        return _(SEVERITIES[self.severity])
 
     @property
     def days(self) -> int | None:

@@ -3,15 +3,17 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from django.utils import dateformat, timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
-from audit.events import Event
+from audit import language
+from audit.events import SYSTEM, Event
 from audit.incidents.records import Incident
 from audit.incidents.standing import RECIPIENTS, Standing
 from audit.pages.names import names_of
-from audit.templatetags.ui import duration, event_words
+from audit.templatetags.ui import badge_words, duration, event_words
 
-ERASED = "(Erased.)"
+ERASED = gettext_noop("(Erased.)")
 TEXTS = ("text", "reason", "outcome", "name")
 
 
@@ -25,29 +27,43 @@ class Told(NamedTuple):
 
 
 def when(time: datetime) -> str:
-    return dateformat.format(timezone.localtime(time), "j M Y, H:i e")
+    return language.written(time, "j M Y, H:i e")
 
 
 def title_of(opened: Event) -> str:
-    return str(opened.body.get("title", "Incident whose title was erased"))
+    title = str(opened.body.get("title", _("Incident whose title was erased")))
+    return _(title) if opened.entry["actor"] == SYSTEM else title
 
 
 def place_words(stream: str, seq: int | None) -> str:
-    named = f"run {stream.removeprefix('run/')}" if stream.startswith("run/") else stream
-    return f"Event {seq} of {named}" if seq else named[0].upper() + named[1:]
+    if (run := stream.removeprefix("run/")) != stream:
+        return (
+            _("Event %(seq)s of run %(run)s") % {"seq": seq, "run": run}
+            if seq
+            else _("Run %(run)s") % {"run": run}
+        )
+    return (
+        _("Event %(seq)s of %(stream)s") % {"seq": seq, "stream": stream}
+        if seq
+        else stream[0].upper() + stream[1:]
+    )
 
 
 def deadline_words(standing: Standing) -> str:
     if not standing.deadline:
-        return "No deadline, as it is not serious"
+        return _("No deadline, as it is not serious")
     if standing.reported_at:
         late = duration(standing.reported_at - standing.deadline)
-        return "Reported in time" if standing.in_time else f"Reported {late} late"
+        return (
+            _("Reported in time")
+            if standing.in_time
+            else _("Reported %(late)s late") % {"late": late}
+        )
     if standing.closed:
-        return "Closed with no report to the authority"
+        return _("Closed with no report to the authority")
     if standing.overdue_by:
-        return f"Overdue by {duration(standing.overdue_by)}"
-    return f"{duration(standing.left)} left at most"
+        return _("Overdue by %(overdue_by)s") % {"overdue_by": duration(standing.overdue_by)}
+    return _("%(duration)s left at most") % {"duration": duration(standing.left)}
 
 
 def tone_of(standing: Standing) -> str:
@@ -61,15 +77,16 @@ def tone_of(standing: Standing) -> str:
 def facts(incident: Incident) -> list[tuple[str, str]]:
     standing = incident.standing
     rows = [
-        ("Status", "Closed" if standing.closed else "Open"),
-        ("Severity", standing.severity_words),
-        ("Aware since", when(standing.aware_at)),
+        (_("Status"), badge_words("closed" if standing.closed else "open")),
+        (_("Severity"), standing.severity_words),
+        (_("Aware since"), when(standing.aware_at)),
     ]
     if standing.deadline:
-        rows.append(("Deadline", f"{when(standing.deadline)} ({standing.days} days)"))
+        limit = {"time": when(standing.deadline), "days": standing.days}
+        rows.append((_("Deadline"), _("%(time)s (%(days)s days)") % limit))
     if standing.reported_at:
-        rows.append(("Authority told", when(standing.reported_at)))
-    return [*rows, ("Id", standing.id)]
+        rows.append((_("Authority told"), when(standing.reported_at)))
+    return [*rows, (_("Id"), standing.id)]
 
 
 def history(incident: Incident) -> list[Told]:
@@ -81,7 +98,7 @@ def history(incident: Incident) -> list[Told]:
             names[each.entry["actor"]],
             event_words(each.type),
             _facts_of(each),
-            ERASED if each.erased else "".join(each.body.get(name, "") for name in TEXTS),
+            _(ERASED) if each.erased else "".join(each.body.get(name, "") for name in TEXTS),
         )
         for each in incident.events
     ]
@@ -91,9 +108,12 @@ def _facts_of(event: Event) -> str:
     entry = event.entry
     if event.type in ("incident.opened", "incident.reassessed"):
         standing = Standing.of(entry)
-        return f"{standing.severity_words}. Aware since {when(standing.aware_at)}."
+        return _("%(severity)s. Aware since %(time)s.") % {
+            "severity": standing.severity_words,
+            "time": when(standing.aware_at),
+        }
     if event.type == "incident.reported":
-        return f"{RECIPIENTS[entry['told']]}: {when(datetime.fromisoformat(entry['told_at']))}."
+        return f"{_(RECIPIENTS[entry['told']])}: {when(datetime.fromisoformat(entry['told_at']))}."
     if event.type == "incident.evidence_added":
         return place_words(entry["evidence"], entry.get("evidence_seq"))
     return ""

@@ -6,10 +6,12 @@ from django.contrib import messages
 from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST, require_safe
 
-from audit import exports, log
+from audit import exports, language, log
 from audit.access import Actor, Role, role_required
 from audit.errors import NotFound
 from audit.incidents import forms, records, story
@@ -24,8 +26,8 @@ Place = tuple[str, int | None]
 class Change(NamedTuple):
     form: type[forms.OnceForm]
     make: Callable[..., None]
-    button: str
-    done: str
+    button: language.Words
+    done: language.Words
 
 
 def _add_evidence(by: Actor, incident_id: str, place: Place, submission: str) -> None:
@@ -33,23 +35,48 @@ def _add_evidence(by: Actor, incident_id: str, place: Place, submission: str) ->
 
 
 CHANGES = {
-    "note": Change(forms.NoteForm, records.add_note, "Add the note", "The note is added."),
+    "note": Change(
+        forms.NoteForm,
+        records.add_note,
+        gettext_lazy("Add the note"),
+        gettext_lazy("The note is added."),
+    ),
     "evidence": Change(
-        forms.EvidenceForm, _add_evidence, "Add evidence", "It is added, under a legal hold."
+        forms.EvidenceForm,
+        _add_evidence,
+        gettext_lazy("Add evidence"),
+        gettext_lazy("It is added, under a legal hold."),
     ),
     "report": Change(
-        forms.ReportForm, records.record_report, "Record a report", "The report is recorded."
+        forms.ReportForm,
+        records.record_report,
+        gettext_lazy("Record a report"),
+        gettext_lazy("The report is recorded."),
     ),
     "reassess": Change(
-        forms.ReassessForm, records.reassess, "Change severity or awareness", "It is changed."
+        forms.ReassessForm,
+        records.reassess,
+        gettext_lazy("Change severity or awareness"),
+        gettext_lazy("It is changed."),
     ),
     "close": Change(
-        forms.CloseForm, records.close, "Close the incident", "It is closed. Its holds stay."
+        forms.CloseForm,
+        records.close,
+        gettext_lazy("Close the incident"),
+        gettext_lazy("It is closed. Its holds stay."),
     ),
     "release": Change(
-        forms.ReleaseForm, records.release_holds, "Release the holds", "The holds are released."
+        forms.ReleaseForm,
+        records.release_holds,
+        gettext_lazy("Release the holds"),
+        gettext_lazy("The holds are released."),
     ),
-    "reopen": Change(forms.ReopenForm, records.reopen, "Reopen the incident", "It is open again."),
+    "reopen": Change(
+        forms.ReopenForm,
+        records.reopen,
+        gettext_lazy("Reopen the incident"),
+        gettext_lazy("It is open again."),
+    ),
 }
 
 
@@ -77,7 +104,7 @@ def new(request: HttpRequest, actor: Actor) -> HttpResponse:
     others = _rows(by_deadline(open_entries())[:PAGE_SIZE]) if about else []
     if others:
         note_read(actor, "list of incidents")
-    context = {"form": form, "about": about, "rows": others, "duty": DUTY}
+    context = {"form": form, "about": about, "rows": others, "duty": _(DUTY)}
     return render(request, "audit/incidents/new.html", context, status=form.status)
 
 
@@ -95,12 +122,12 @@ def incident(request: HttpRequest, actor: Actor, incident_id: str) -> HttpRespon
 @require_POST
 def change(request: HttpRequest, actor: Actor, incident_id: str, name: str) -> HttpResponse:
     if name not in CHANGES:
-        raise NotFound("An incident has no such action.")
+        raise NotFound(_("An incident has no such action."))
     form = CHANGES[name].form(request.POST, auto_id=f"{name}_%s")
     form.carry_out(partial(CHANGES[name].make, actor, incident_id))
     if form.errors:
         return _page(request, actor, records.get(incident_id), {name: form}, form.status)
-    messages.success(request, CHANGES[name].done)
+    messages.success(request, str(CHANGES[name].done))
     return redirect("incident", incident_id)
 
 
@@ -158,7 +185,7 @@ def _offered(actor: Actor, standing: Standing, holding: bool) -> list[str]:
 
 def _deadline(standing: Standing) -> dict[str, Any]:
     words, tone = story.deadline_words(standing), story.tone_of(standing)
-    return {"standing": standing, "words": words, "tone": tone, "duty": DUTY}
+    return {"standing": standing, "words": words, "tone": tone, "duty": _(DUTY)}
 
 
 def _rows(standings: list[Standing]) -> list[dict[str, Any]]:

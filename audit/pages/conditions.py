@@ -14,9 +14,20 @@ from audit.models import Entry
 from audit.subjects import entries_of
 from audit.types import TYPES
 
-VERDICTS = ("allow", "ask", "deny", "approve", "reject", "expired", "happened", "not_happened")
+VERDICTS = (
+    "allow",
+    "ask",
+    "deny",
+    "approve",
+    "reject",
+    "expired",
+    "happened",
+    "not_happened",
+    "answer",
+    "send_back",
+)
 ENDINGS = ("completed", "rejected", "denied", "expired", "stopped", "failed", "blocked")
-KINDS = ("plan", "action", "in_doubt")
+KINDS = ("plan", "action", "result", "question", "in_doubt")
 CONTROL = "control"
 RARE = 2000  # Entries. So few are sorted faster than they are found in the order of time.
 

@@ -1,26 +1,59 @@
 """Choosing part of the log (docs/exports.md)."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from typing import Any
+from zoneinfo import ZoneInfo
 
 from django import forms
 from django.db.models import Q
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, gettext_noop, pgettext_lazy
 
 from audit import database
 from audit.articles import ARTICLES, PARAGRAPHS, types_for, within
 from audit.errors import Invalid
 from audit.models import Entry, EntryQuerySet, Subject
-from audit.pages.conditions import CONDITIONS, ENDINGS, KINDS, VERDICTS
+from audit.pages.conditions import CONDITIONS, KINDS, VERDICTS
 from audit.pages.names import names_of, pseudonym_of
 from audit.pages.periods import PERIODS, days_of
+from audit.templatetags.ui import badge_words, event_words
 from audit.types import TYPES
 
 SUGGESTED = ("flow", "tool", "verdict")
 MAX_SUGGESTIONS = 200
 MAX_SEVERAL = 100
-WHOLE_LOG = "The whole log"
-INCOMPLETE = (
+ANY = pgettext_lazy("filter", "Any")
+DESCRIBED = {
+    "since": pgettext_lazy("filter", "from %(value)s"),
+    "until": pgettext_lazy("filter", "to %(value)s"),
+    "time_zone": pgettext_lazy("filter", "time zone %(value)s"),
+    "flow": pgettext_lazy("filter", "flow %(value)s"),
+    "tool": pgettext_lazy("filter", "tool %(value)s"),
+    "outcome": pgettext_lazy("filter", "outcome %(value)s"),
+    "verdict": pgettext_lazy("filter", "verdict %(value)s"),
+    "kind": pgettext_lazy("filter", "checkpoint kind %(value)s"),
+    "article": pgettext_lazy("filter", "article %(value)s"),
+    "type": pgettext_lazy("filter", "type %(value)s"),
+    "subject": pgettext_lazy("filter", "one data subject"),
+    "actor": pgettext_lazy("filter", "actor %(value)s"),
+    "stream": pgettext_lazy("filter", "stream %(value)s"),
+}
+UNKNOWN = {
+    "flow": gettext_lazy("No event has the flow “%(value)s”."),
+    "tool": gettext_lazy("No event has the tool “%(value)s”."),
+    "verdict": gettext_lazy("No event has the verdict “%(value)s”."),
+    "stream": gettext_lazy("No event has the stream “%(value)s”."),
+}
+RUN_ENDINGS = {
+    "completed": gettext_lazy("Run completed"),
+    "rejected": gettext_lazy("Run rejected"),
+    "denied": gettext_lazy("Run denied"),
+    "stopped": gettext_lazy("Run stopped"),
+    "failed": gettext_lazy("Run failed"),
+    "blocked": gettext_lazy("Run blocked"),
+}
+INCOMPLETE = gettext_noop(
     "A filter cannot prove completeness: nothing in a filtered export shows that no matching "
     "event was left out. Only the zip of the whole log does."
 )
@@ -36,44 +69,48 @@ DISTINCT_VALUES = """
     SELECT value FROM found WHERE value IS NOT NULL"""
 
 
-def _day(label: str) -> forms.DateField:
+def _day(label: Any) -> forms.DateField:
     return forms.DateField(
         label=label,
         required=False,
         input_formats=["%Y-%m-%d"],
         widget=forms.DateInput({"type": "date", "min": "1970-01-01", "max": "2999-12-31"}),
-        error_messages={"invalid": "Write the date as 2026-03-31."},
+        error_messages={"invalid": gettext_lazy("Write the date as 2026-03-31.")},
     )
 
 
-def _name(placeholder: str = "Any", **attributes: str) -> forms.CharField:
+def _name(label: Any, placeholder: Any = ANY, **attributes: str) -> forms.CharField:
     widget = forms.TextInput({"placeholder": placeholder, "autocomplete": "off", **attributes})
-    return forms.CharField(required=False, max_length=200, widget=widget)
+    return forms.CharField(label=label, required=False, max_length=200, widget=widget)
 
 
-def _choice(noun: str, choices: Mapping[str, str], label: str | None = None) -> forms.ChoiceField:
+def _choice(
+    label: Any, choices: Callable[[], Mapping[str, Any]], unknown: Any
+) -> forms.ChoiceField:
     return forms.ChoiceField(
         label=label,
         required=False,
-        choices=[("", "Any"), *choices.items()],
-        error_messages={"invalid_choice": f"There is no {noun} “%(value)s”."},
+        choices=lambda: [("", ANY), *choices().items()],
+        error_messages={"invalid_choice": unknown},
     )
 
 
 def _worded(*words: str) -> dict[str, str]:
-    return {word: word.replace("_", " ").capitalize() for word in words}
+    return {word: badge_words(word) for word in words}
 
 
-def _outcomes() -> dict[str, str]:
-    return _worded(*VERDICTS) | {word: f"Run {word}" for word in ENDINGS if word not in VERDICTS}
+def _outcomes() -> dict[str, Any]:
+    return {**_worded(*VERDICTS), **RUN_ENDINGS}
 
 
 def _articles() -> list[Any]:
-    groups: list[Any] = [("", "Any")]
+    groups: list[Any] = [("", ANY)]
     for number, title in ARTICLES.items():
-        parts = [(p, f"{p} {words}") for p, words in PARAGRAPHS.items() if within(p, number)]
-        offered = [each for each in [(number, f"{number} {title}"), *parts] if types_for(each[0])]
-        groups += [(f"Article {number}", offered)] if offered else []
+        parts = [(p, f"{p} {_(words)}") for p, words in PARAGRAPHS.items() if within(p, number)]
+        offered = [
+            each for each in [(number, f"{number} {_(title)}"), *parts] if types_for(each[0])
+        ]
+        groups += [(_("Article %(number)s") % {"number": number}, offered)] if offered else []
     return groups
 
 
@@ -83,7 +120,7 @@ class Several(forms.CharField):
     def clean(self, value: Any) -> list[str]:
         names = sorted({name.strip() for name in super().clean(value).split(",")} - {""})
         if len(names) > MAX_SEVERAL:
-            raise forms.ValidationError(f"Name at most {MAX_SEVERAL}.")
+            raise forms.ValidationError(_("Name at most %(most)s.") % {"most": MAX_SEVERAL})
         return names
 
 
@@ -92,22 +129,36 @@ class LogFilter(forms.Form):
 
     `flow` and `type` take several names: repeated, as a list, or with commas between them.
     `subject` is a keyed hash, from `audit.subjects.subject_key`.
+    Days are those of `time_zone`, which is by default the reader's.
     """
 
-    period = _choice("period", PERIODS)
-    since = _day("From")
-    until = _day("To")
-    flow = Several(required=False, widget=_name(list="flow-values").widget)
-    article = forms.CharField(required=False, max_length=20, widget=forms.Select)
-    tool = _name(list="tool-values")
-    outcome = _choice("outcome", _outcomes())
-    kind = _choice("kind of checkpoint", _worded(*KINDS), "Checkpoint kind")
-    type = Several(required=False, widget=forms.Select)
-    actor = _name("Anyone")
-    stream = _name("run/…")
-    # Links set these two.
+    period = _choice(
+        gettext_lazy("Period"), lambda: PERIODS, gettext_lazy("There is no period “%(value)s”.")
+    )
+    since = _day(pgettext_lazy("day", "From"))
+    until = _day(pgettext_lazy("day", "To"))
+    flow = Several(
+        label=gettext_lazy("Flow"), required=False, widget=_name("", list="flow-values").widget
+    )
+    article = forms.CharField(
+        label=gettext_lazy("Article"), required=False, max_length=20, widget=forms.Select
+    )
+    tool = _name(gettext_lazy("Tool"), list="tool-values")
+    outcome = _choice(
+        gettext_lazy("Outcome"), _outcomes, gettext_lazy("There is no outcome “%(value)s”.")
+    )
+    kind = _choice(
+        gettext_lazy("Checkpoint kind"),
+        lambda: _worded(*KINDS),
+        gettext_lazy("There is no kind of checkpoint “%(value)s”."),
+    )
+    type = Several(label=gettext_lazy("Type"), required=False, widget=forms.Select)
+    actor = _name(gettext_lazy("Actor"), gettext_lazy("Anyone"))
+    stream = _name(gettext_lazy("Stream"), "run/…")
+    # Links set these.
     verdict = forms.CharField(required=False, max_length=200, widget=forms.HiddenInput)
     subject = forms.CharField(required=False, max_length=64, widget=forms.HiddenInput)
+    time_zone = forms.CharField(required=False, max_length=64, widget=forms.HiddenInput)
 
     def __init__(self, query: Any) -> None:
         given = {name: query.get(name) for name in self.base_fields}
@@ -116,7 +167,7 @@ class LogFilter(forms.Form):
             given[name] = ",".join(names) if isinstance(names, list | tuple) else names
         super().__init__({name: value for name, value in given.items() if value})
         self._offer("article", _articles(), {*ARTICLES, *PARAGRAPHS})
-        types = [("", "Any"), *((name, each.words) for name, each in TYPES.items())]
+        types = [("", ANY), *((name, event_words(name)) for name in TYPES)]
         self._offer("type", types, set(TYPES))
 
     def _offer(self, name: str, choices: list[Any], known: set[str]) -> None:
@@ -129,26 +180,39 @@ class LogFilter(forms.Form):
         name = self.cleaned_data["actor"]
         pseudonym = pseudonym_of(name) if name else ""
         if pseudonym is None:
-            raise forms.ValidationError(f"There is no user “{name}”.")
+            raise forms.ValidationError(_("There is no user “%(name)s”.") % {"name": name})
         return pseudonym
 
     def clean_article(self) -> str:
         part: str = self.cleaned_data["article"]
         if part and not any(within(paragraph, part) for paragraph in PARAGRAPHS):
-            raise forms.ValidationError(f"No event is mapped to “{part}”. Write 14 or 14(4)(d).")
+            raise forms.ValidationError(
+                _("No event is mapped to “%(part)s”. Write 14 or 14(4)(d).") % {"part": part}
+            )
         return part
 
     def clean_type(self) -> list[str]:
         names: list[str] = self.cleaned_data["type"]
         if unknown := [name for name in names if name not in TYPES]:
-            raise forms.ValidationError(f"There is no event type “{unknown[0]}”.")
+            raise forms.ValidationError(
+                _("There is no event type “%(unknown)s”.") % {"unknown": unknown[0]}
+            )
         return names
 
     def clean_subject(self) -> str:
         key: str = self.cleaned_data["subject"]
         if key and not Subject.objects.filter(key=key).exists():
-            raise forms.ValidationError("Nothing is tagged with this data subject.")
+            raise forms.ValidationError(_("Nothing is tagged with this data subject."))
         return key
+
+    def clean_time_zone(self) -> ZoneInfo:
+        name = self.cleaned_data["time_zone"] or timezone.get_current_timezone_name()
+        try:
+            return ZoneInfo(name)
+        except (KeyError, ValueError, OSError):
+            raise forms.ValidationError(
+                _("There is no time zone “%(name)s”.") % {"name": name}
+            ) from None
 
     def clean(self) -> dict[str, Any]:
         chosen = self.cleaned_data
@@ -156,14 +220,14 @@ class LogFilter(forms.Form):
         named += [(name, chosen.get(name)) for name in ("tool", "verdict", "stream")]
         for name, value in named:
             if value and not _occurs(name, value):
-                self.add_error(name, f"No event has the {name} “{value}”.")
+                self.add_error(name, UNKNOWN[name] % {"value": value})
         since, until = chosen.get("since"), chosen.get("until")
         if chosen.get("period") and (since or until):
-            self.add_error("period", "Choose a period or give dates, not both.")
+            self.add_error("period", _("Choose a period or give dates, not both."))
         elif chosen.get("period"):
             chosen["since"], chosen["until"] = days_of(chosen["period"], timezone.localdate())
         elif since and until and until < since:
-            self.add_error("until", "The period ends before it starts.")
+            self.add_error("until", _("The period ends before it starts."))
         return chosen
 
     def _chosen(self) -> dict[str, Any]:
@@ -174,14 +238,22 @@ class LogFilter(forms.Form):
 
     def entries(self) -> EntryQuerySet:
         chosen = self._chosen().items()
-        return Entry.objects.filter(*(CONDITIONS[name](value) for name, value in chosen))
+        with timezone.override(self.cleaned_data["time_zone"]):
+            return Entry.objects.filter(*(CONDITIONS[name](value) for name, value in chosen))
 
     def parameters(self) -> dict[str, str]:
         """The same choice, fit to keep: dates in place of a period, and nobody's name."""
-        return {
+        kept = {
             name: ",".join(value) if isinstance(value, list) else str(value)
             for name, value in self._chosen().items()
         }
+        # A worker must cut the days where the person did.
+        zone = str(self.cleaned_data["time_zone"])
+        return (
+            kept | {"time_zone": zone}
+            if zone != "UTC" and kept.keys() & {"since", "until"}
+            else kept
+        )
 
     def newest_first(self) -> tuple[str, ...]:
         """Within a stream, the sequence is both the true order and the indexed one."""
@@ -193,13 +265,8 @@ def describe(parameters: Mapping[str, str]) -> str:
     shown = {name: value.replace(",", ", ") for name, value in parameters.items()}
     if actor := parameters.get("actor"):
         shown["actor"] = names_of([actor])[actor]
-    labels = {"since": "from", "until": "to", "kind": "checkpoint kind"}
-    parts = [
-        "one data subject" if name == "subject" else f"{labels.get(name, name)} {shown[name]}"
-        for name in CONDITIONS
-        if name in shown
-    ]
-    words = " · ".join(parts) or WHOLE_LOG
+    parts = [words % {"value": shown[name]} for name, words in DESCRIBED.items() if name in shown]
+    words = " · ".join(parts) or _("The whole log")
     return words[0].upper() + words[1:]
 
 

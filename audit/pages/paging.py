@@ -7,6 +7,7 @@ from typing import Any, Generic, TypeVar
 
 from django.core.exceptions import ValidationError
 from django.db.models import Model, Q, QuerySet
+from django.utils.translation import gettext as _
 
 from audit.errors import Invalid
 
@@ -61,7 +62,9 @@ def _values(model: Any, order: Sequence[str], cursor: str) -> list[Any]:
         pairs = zip(fields, cursor.split(SEPARATOR), strict=True)
         return [_parse(field, text) for field, text in pairs]
     except (ValidationError, ValueError, OverflowError):
-        raise Invalid("The link names no place in this list. Start from its first page.") from None
+        raise Invalid(
+            _("The link names no place in this list. Start from its first page.")
+        ) from None
 
 
 def _parse(field: Any, text: str) -> Any:

@@ -1,16 +1,18 @@
-"""Periods that people ask for by name. Days are UTC, and both ends count."""
+"""Periods that people ask for by name. Both ends count."""
 
 from datetime import date, timedelta
 
+from django.utils.translation import gettext_lazy
+
 PERIODS = {
-    "today": "Today",
-    "last_7_days": "Last 7 days",
-    "last_30_days": "Last 30 days",
-    "last_month": "Last month",
-    "this_quarter": "This quarter",
-    "last_quarter": "Last quarter",
-    "this_year": "This year",
-    "last_year": "Last year",
+    "today": gettext_lazy("Today"),
+    "last_7_days": gettext_lazy("Last 7 days"),
+    "last_30_days": gettext_lazy("Last 30 days"),
+    "last_month": gettext_lazy("Last month"),
+    "this_quarter": gettext_lazy("This quarter"),
+    "last_quarter": gettext_lazy("Last quarter"),
+    "this_year": gettext_lazy("This year"),
+    "last_year": gettext_lazy("Last year"),
 }
 DAYS = {"today": 1, "last_7_days": 7, "last_30_days": 30}
 MONTHS = {"month": 1, "quarter": 3, "year": 12}

@@ -3,6 +3,8 @@
 from typing import Any
 
 from django import forms
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 
 from audit.models import Subject
 from audit.pages.filters import LogFilter
@@ -14,22 +16,22 @@ FURTHER = ("since", "until", "person", "type", "actor", "stream")
 
 class LogSearch(LogFilter):
     person = forms.CharField(
-        label="Data subject",
+        label=gettext_lazy("Data subject"),
         required=False,
         max_length=MAX_NAME,
-        widget=forms.TextInput({"placeholder": "Anyone", "autocomplete": "off"}),
+        widget=forms.TextInput({"placeholder": gettext_lazy("Anyone"), "autocomplete": "off"}),
     )
 
     def __init__(self, query: Any) -> None:
         super().__init__(query)
         if self.data.get("subject"):
-            self.fields["person"].widget.attrs["placeholder"] = "One is chosen"
+            self.fields["person"].widget.attrs["placeholder"] = _("One is chosen")
 
     def clean_person(self) -> None:
         if name := self.cleaned_data["person"]:
             self.cleaned_data["subject"] = key = subject_key(name)
             if not Subject.objects.filter(key=key).exists():
-                raise forms.ValidationError("Nothing is tagged with this data subject.")
+                raise forms.ValidationError(_("Nothing is tagged with this data subject."))
 
     def address(self) -> dict[str, str]:
         """A period stays a period, so that a bookmark of "last quarter" moves on."""
@@ -37,6 +39,8 @@ class LogSearch(LogFilter):
         if period := self.cleaned_data["period"]:
             del query["since"], query["until"]
             query = {"period": period, **query}
+        if not self.data.get("time_zone"):
+            query.pop("time_zone", None)
         if "actor" in query:
             query["actor"] = self.data["actor"]
         return query

@@ -7,7 +7,9 @@ from collections.abc import Callable, Mapping
 
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
+from django.utils.translation import gettext as _
 
+from audit.pages import lookalikes
 from audit.values import Json
 
 UNUSUAL = re.compile(r"\r(?!\n)|[^\t\n\r -~]")
@@ -22,8 +24,13 @@ SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
 
 
 def visible(text: object) -> SafeString:
-    """Escapes the text, and shows each character that would hide or reorder as its code point."""
-    return mark_safe(replace_hidden(escape(str(text)), _code_point))
+    """Escapes the text, and shows the code point of what would hide, reorder or look alike."""
+    whole, start, parts = str(text), 0, []
+    for place in lookalikes.places(whole):
+        parts += [replace_hidden(escape(whole[start:place]), _code_point), whole[place]]
+        parts.append(_code_point(whole[place]))
+        start = place + 1
+    return mark_safe("".join([*parts, replace_hidden(escape(whole[start:]), _code_point)]))
 
 
 def labelled(value: Json) -> SafeString:
@@ -84,7 +91,7 @@ def _leaf(value: Json) -> str:
     if value is None or isinstance(value, bool):
         return f'<span class="literal">{str(value).lower()}</span>'
     if isinstance(value, Mapping | list | tuple) or value == "":
-        return '<span class="literal">empty</span>'
+        return format_html('<span class="literal">{}</span>', _("empty"))
     if isinstance(value, str) and value.isspace():
-        return format_html('<span class="literal">blank</span> {}', visible(value))
+        return format_html('<span class="literal">{}</span> {}', _("blank"), visible(value))
     return format_html('<bdi class="text">{}</bdi>', visible(value))

@@ -4,6 +4,7 @@ from typing import Any
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils.http import urlencode
+from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_safe
 
@@ -39,7 +40,7 @@ def events(request: HttpRequest, actor: Actor) -> HttpResponse:
         page = page_of(form.entries().defer("line"), form.newest_first(), request.GET)
         parameters = form.parameters()
         context |= {"page": page, "rows": _described(page.items), "parameters": parameters}
-        context |= {"chosen": describe(parameters), "incomplete": INCOMPLETE}
+        context |= {"chosen": describe(parameters), "incomplete": _(INCOMPLETE)}
     context |= {"suggestions": suggestions(), "formats": labels()}
     return render(request, "audit/log.html", context, status=422 if form.errors else 200)
 
@@ -50,14 +51,17 @@ def events(request: HttpRequest, actor: Actor) -> HttpResponse:
 def event(request: HttpRequest, actor: Actor, stream: str, seq: int) -> HttpResponse:
     entry = Entry.objects.with_bodies().filter(stream=stream, seq=seq).first()
     if entry is None:
-        raise NotFound(f"The log has no event {seq} in the stream {stream}.")
+        raise NotFound(
+            _("The log has no event %(seq)s in the stream %(stream)s.")
+            % {"seq": seq, "stream": stream}
+        )
     note_read(actor, "event", stream=stream, seq=seq)
     shown = entry.event()
     context = {
         **_described([entry])[0],
         "event": shown,
         "erasure": erased_in(stream).get(seq) if shown.erased else None,
-        "evidence": {each: PARAGRAPHS.get(each, "") for each in paragraphs_of(entry.type)},
+        "evidence": {each: _(PARAGRAPHS[each]) for each in paragraphs_of(entry.type)},
         "details": [field for field in shown.entry.items() if field[0] not in PLACED],
         "hash": entry_hash(entry.line.encode()),
         "leaf": Leaf.objects.filter(entry=entry).first(),
@@ -70,7 +74,7 @@ def event(request: HttpRequest, actor: Actor, stream: str, seq: int) -> HttpResp
 def _described(entries: Iterable[Entry]) -> list[dict[str, Any]]:
     """Each entry with the names of its actor and of its stream."""
     streams = {entry: entry.stream.partition("/") for entry in entries}
-    users = [key for kind, _, key in streams.values() if kind in ("user", "readings")]
+    users = [key for kind, _slash, key in streams.values() if kind in ("user", "readings")]
     names = names_of([*users, *(entry.actor for entry in streams)])
     return [
         {
@@ -82,5 +86,5 @@ def _described(entries: Iterable[Entry]) -> list[dict[str, Any]]:
             "kind": kind,
             "key": names.get(key, key),
         }
-        for entry, (kind, _, key) in streams.items()
+        for entry, (kind, _slash, key) in streams.items()
     ]

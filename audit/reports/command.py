@@ -4,6 +4,9 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from django.conf import settings
+
+from audit import language
 from audit.access import operator
 from audit.erasure.lock import exporting
 from audit.errors import Invalid
@@ -21,12 +24,13 @@ def add_arguments(parser: ArgumentParser) -> None:
     parser.add_argument("--since", help="The first day, as 2026-03-31, in UTC.")
     parser.add_argument("--until", help="The last day.")
     parser.add_argument("--flow", action="append", help="With those nested in it. Repeatable.")
+    parser.add_argument("--language", choices=dict(settings.LANGUAGES), help="By default, en.")
 
 
 def run(options: dict[str, Any]) -> str:
     if options["period"] and (options["since"] or options["until"]):
         raise Invalid("Give --period or dates, not both.")
     parameters = FORMATS[FORMAT].settle(options)
-    with exporting():
+    with exporting(), language.speaking(options["language"]):
         write_file(options["out"], operator, FORMAT, parameters)
     return f"Wrote {options['out']}. {FORMATS[FORMAT].describe(parameters)}."

@@ -8,7 +8,10 @@ from typing import NamedTuple
 from django.conf import settings
 from django.urls import reverse
 from django.utils.module_loading import import_string
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop, ngettext
 
+from audit import language
 from audit.events import Event
 from audit.incidents.standing import STANDING_TYPES, Standing
 from audit.reports import teams
@@ -16,10 +19,12 @@ from audit.reports.scope import Scope
 from audit.values import Json
 
 DIALS = {
-    "plan_only": "may plan, and may not write",
-    "ask_every_write": "asks before every write",
-    "plan_first": "needs an approved plan before it writes",
-    "policy": "follows the policy",
+    "plan_only": gettext_noop("Dial: %(flow)s may plan, and may not write, since %(day)s."),
+    "ask_every_write": gettext_noop("Dial: %(flow)s asks before every write, since %(day)s."),
+    "plan_first": gettext_noop(
+        "Dial: %(flow)s needs an approved plan before it writes, since %(day)s."
+    ),
+    "policy": gettext_noop("Dial: %(flow)s follows the policy, since %(day)s."),
 }
 
 
@@ -36,11 +41,8 @@ def link_to(source: Event | None) -> str:
 
 
 def day(when: date) -> str:
-    return f"{when.day} {when:%B %Y}"
-
-
-def several(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+    """The report counts in UTC days, whatever its reader's zone."""
+    return language.written(when.date() if isinstance(when, datetime) else when)
 
 
 class InForce:
@@ -86,53 +88,72 @@ class InForce:
         in_words = import_string(settings.POLICY_IN_WORDS)
         return [
             {
-                "title": f"{layer.replace(':', ' ').capitalize()} layer",
+                "title": _layer_title(layer),
                 "published": Said(_published(source), source).plain(),
-                "rules": in_words(source.body["text"], layer) or ["No rules."],
+                "rules": in_words(source.body["text"], layer) or [_("No rules.")],
             }
             for layer, source in self.layers.items()
         ]
 
 
+def _layer_title(layer: str) -> str:
+    kind, _colon, flow = layer.partition(":")
+    if flow:
+        return _("Flow %(flow)s layer") % {"flow": flow}
+    return _("Managed layer") if kind == "managed" else _("Organisation layer")
+
+
 def _published(source: Event) -> str:
-    return f"Version {source.entry['versions']['policy']}, published on {day(source.time)}."
+    return _("Version %(version)s, published on %(day)s.") % {
+        "version": source.entry["versions"]["policy"],
+        "day": day(source.time),
+    }
 
 
 def _policy(state: InForce) -> Iterator[Said]:
     if latest := state.latest("policy.published"):
         earlier = latest.time < state.scope.start
-        span = "It held for the whole period." if earlier else "It held for part of the period."
-        yield Said(f"Policy: {_published(latest)} {span} The annex lists its rules.", latest)
+        span = (
+            _("It held for the whole period.") if earlier else _("It held for part of the period.")
+        )
+        yield Said(
+            _("Policy: %(published)s %(span)s The annex lists its rules.")
+            % {"published": _published(latest), "span": span},
+            latest,
+        )
     else:
-        yield Said("No policy had been published, so only the defaults applied.")
+        yield Said(_("No policy had been published, so only the defaults applied."))
 
 
 def _guards(state: InForce) -> Iterator[Said]:
     latest = state.latest("deploy.recorded", "deploy.changed")
     if not latest or latest.erased:
-        yield Said("The log holds no record of the guards and tools in use.")
+        yield Said(_("The log holds no record of the guards and tools in use."))
         return
     guards, tools = (latest.body["state"][kind] for kind in ("guard", "tool"))
     names = [
-        f"{name} (rests on a model)" if guard["probabilistic"] else name
+        _("%(name)s (rests on a model)") % {"name": name} if guard["probabilistic"] else name
         for name, guard in sorted(guards.items())
     ]
     final = sorted(name for name, tool in tools.items() if tool["effect"] == "irreversible")
-    text = (
-        f"Guards: {', '.join(names) or 'none'}. Irreversible tools: {', '.join(final) or 'none'}."
-    )
+    text = _("Guards: %(guards)s. Irreversible tools: %(tools)s.") % {
+        "guards": ", ".join(names) or _("none"),
+        "tools": ", ".join(final) or _("none"),
+    }
     yield Said(text, latest)
 
 
 def _dials(state: InForce) -> Iterator[Said]:
     for flow, source in state.latest_by("scope", "dial.set").items():
-        setting = DIALS.get(source.body["after"], source.body["after"])
-        yield Said(f"Dial: {flow} {setting}, since {day(source.time)}.", source)
+        yield Said(_(DIALS[source.body["after"]]) % {"flow": flow, "day": day(source.time)}, source)
 
 
 def _halts(state: InForce) -> Iterator[Said]:
-    def what(source: Event) -> str:
-        return "Every flow" if source.body["scope"] == "*" else f"The flow {source.body['scope']}"
+    def told(source: Event, of_all: str, of_one: str) -> Said:
+        flow = source.body["scope"]
+        return Said(
+            (of_all if flow == "*" else of_one) % {"flow": flow, "day": day(source.time)}, source
+        )
 
     def frozen(source: Event) -> bool:
         start, end = (source.body.get(name) for name in ("start", "end"))
@@ -142,35 +163,63 @@ def _halts(state: InForce) -> Iterator[Said]:
     halts = state.latest_by("scope", "halt.set", "halt.lifted").values()
     freezes = state.latest_by("id", "freeze.set", "freeze.lifted").values()
     said = [
-        Said(f"{what(each)} was halted, since {day(each.time)}.", each)
+        told(
+            each,
+            _("Every flow was halted, since %(day)s."),
+            _("The flow %(flow)s was halted, since %(day)s."),
+        )
         for each in halts
         if each.type == "halt.set"
     ]
-    said += [Said(f"{what(each)} was frozen.", each) for each in freezes if frozen(each)]
-    yield from said or [Said("Nothing was halted or frozen at the end of the period.")]
+    said += [
+        told(each, _("Every flow was frozen."), _("The flow %(flow)s was frozen."))
+        for each in freezes
+        if frozen(each)
+    ]
+    yield from said or [Said(_("Nothing was halted or frozen at the end of the period."))]
 
 
 def _retention(state: InForce) -> Iterator[Said]:
     if source := state.period_set:
-        yield Said(f"A run's content is kept for {source.entry['months']} months.", source)
+        yield Said(
+            _("A run's content is kept for %(months)s months.")
+            % {"months": source.entry["months"]},
+            source,
+        )
     else:
-        yield Said("No retention period was set, so nothing expired.")
+        yield Said(_("No retention period was set, so nothing expired."))
     minimums = {each.entry["flow"]: each for each in state.events("retention.minimum_set")}
     for flow, source in minimums.items():
         if months := source.entry.get("months"):
-            kept = f"Runs of {flow} are kept for at least {several(months, 'month')}."
-            yield Said(f"{kept} Legal basis: {source.body.get('basis', 'erased')}", source)
+            kept = ngettext(
+                "Runs of %(flow)s are kept for at least %(count)s month. Legal basis: %(basis)s",
+                "Runs of %(flow)s are kept for at least %(count)s months. Legal basis: %(basis)s",
+                months,
+            )
+            basis = source.body.get("basis", _("erased"))
+            yield Said(kept % {"flow": flow, "basis": basis, **language.count(months)}, source)
 
 
 def _sealing(state: InForce) -> Iterator[Said]:
     if sent := state.latest("seal.delivered"):
-        yield Said(f"A seal last left this installation on {day(sent.time)}.", sent)
+        yield Said(
+            _("A seal last left this installation on %(day)s.") % {"day": day(sent.time)}, sent
+        )
     if stamped := state.latest("seal.timestamped"):
-        yield Said(f"A seal was last timestamped on {day(stamped.time)}.", stamped)
+        yield Said(
+            _("A seal was last timestamped on %(day)s.") % {"day": day(stamped.time)}, stamped
+        )
 
 
 def _reviewers(state: InForce) -> Iterator[Said]:
-    yield Said(f"Only reviewers decide. The role was held by {several(state.reviewers, 'user')}.")
+    yield Said(
+        ngettext(
+            "Only reviewers decide. The role was held by %(count)s user.",
+            "Only reviewers decide. The role was held by %(count)s users.",
+            state.reviewers,
+        )
+        % language.count(state.reviewers)
+    )
 
 
 CONTROLS: dict[str, Callable[[InForce], Iterator[Said]]] = {

@@ -5,11 +5,13 @@ from pathlib import Path
 from typing import Literal
 
 import yaml
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 from pydantic import BaseModel
 
 from audit.reports.record import Record
 
-HIGH_RISK_DATES = (
+HIGH_RISK_DATES = gettext_noop(
     "Applies from 2 December 2027 to Annex III systems, and from 2 August 2028 to Annex I products."
 )
 
@@ -30,12 +32,16 @@ class Duty(BaseModel, frozen=True, extra="forbid"):
         """Yes, no or not known, and why."""
         role, risk_class = record.values["role"], record.values["risk_class"]
         if risk_class and risk_class not in self.classes:
-            return False, f"Not ours, by the record's risk class: {record.in_words('risk_class')}."
-        if role and role not in (self.owed_by, "both"):
-            return False, f"Not ours: the record says that we are the {role}."
+            return False, _("Not ours, by the record's risk class: %(risk_class)s.") % {
+                "risk_class": record.in_words("risk_class")
+            }
+        if role == "provider" != self.owed_by:
+            return False, _("Not ours: the record says that we are the provider.")
+        if role == "deployer" != self.owed_by:
+            return False, _("Not ours: the record says that we are the deployer.")
         if role and (risk_class or "not_high" in self.classes):
-            return True, "Ours, by the record."
-        return None, "The record does not say whether it is ours."
+            return True, _("Ours, by the record.")
+        return None, _("The record does not say whether it is ours.")
 
 
 class Article(BaseModel, frozen=True, extra="forbid"):

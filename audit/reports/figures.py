@@ -5,22 +5,25 @@ from typing import NamedTuple
 
 from django.db.models import DateTimeField, Exists, ExpressionWrapper, OuterRef, Q
 from django.db.models.lookups import Exact
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, gettext_noop
 
+from audit import language
 from audit.errors import NotFound
 from audit.models import EntryQuerySet
 from audit.reports import teams
 from audit.reports.scope import Field, Scope, has, in_same_run
 
-QUICK = timedelta(seconds=10)
+QUICK = timedelta(seconds=10)  # A figure's label names it.
 STAND_IN = "stand-in:"
 MODEL, TEAM = "model", "team"
-TEAM_VERDICTS = {"approve": "Approved", "reject": "Rejected"}
+TEAM_VERDICTS = {"approve": gettext_noop("Approved"), "reject": gettext_noop("Rejected")}
 # Events of these families belong to a run. All others concern the whole installation.
 OF_RUNS = ("run", "flow", "model", "tool", "step", "guard", "checkpoint", "undo")
 
 
 class Figure(NamedTuple):
-    label: str
+    label: language.Words
     type: str = ""  # Empty: any.
     verdicts: tuple[str, ...] = ()
     more: Q | None = None  # What the columns cannot tell. It costs a query of its own.
@@ -54,7 +57,7 @@ _FIRST_TRY = ~has("retry")
 _UNASKED = _FIRST_TRY & ~has("checkpoint")
 
 
-def _automatic(label: str, effect: str) -> Figure:
+def _automatic(label: language.Words, effect: str) -> Figure:
     return Figure(label, "tool.intent", more=has("effect", effect) & _UNASKED)
 
 
@@ -63,106 +66,135 @@ _QUICKLY = Q(Exists(_request().filter(time__gte=_JUST_ASKED)))
 _DECIDED = "checkpoint.decided"
 
 FIGURES = {
-    "events": Figure("Events recorded"),
-    "runs": Figure("Runs started", "run.started"),
-    "runs_completed": Figure("Runs completed", "run.completed"),
-    "runs_rejected": Figure("Runs ended by a rejection", "run.rejected"),
-    "runs_denied": Figure("Runs ended by a denial", "run.denied"),
-    "runs_expired": Figure("Runs ended by an expiry", "run.expired"),
-    "runs_stopped": Figure("Runs stopped", "run.stopped"),
-    "runs_failed": Figure("Runs failed", "run.failed"),
-    "runs_blocked": Figure("Times a run was blocked", "run.blocked"),
-    "runs_held": Figure("Times a halt held a run", "run.held"),
-    "flows_entered": Figure("Nested flows entered", "flow.entered"),
-    "model_calls": Figure("Requests at decision points", "model.intent"),
-    "model_answers": Figure("Valid answers at decision points", "model.answered"),
-    "model_errors": Figure("Failed attempts of a model", "model.error"),
-    "model_failed": Figure("Decision points that failed for good", "model.failed"),
-    "tool_calls": Figure("Tool calls started, retries included", "tool.intent"),
-    "tool_errors": Figure("Failed attempts of a tool", "tool.error"),
-    "tool_failed": Figure("Tool calls that failed for good", "tool.failed"),
-    "reconciled": Figure("Unknown outcomes looked up by code", "tool.reconciled"),
-    "late": Figure("Results that came after a stop or timeout", "step.late"),
-    "automatic": Figure("Calls allowed automatically", "tool.intent", more=_UNASKED),
-    "auto_reads": _automatic("Reads allowed automatically", "read"),
-    "auto_reversible": _automatic("Reversible calls allowed automatically", "reversible"),
-    "auto_irreversible": _automatic("Irreversible calls allowed automatically", "irreversible"),
+    "events": Figure(gettext_lazy("Events recorded")),
+    "runs": Figure(gettext_lazy("Runs started"), "run.started"),
+    "runs_completed": Figure(gettext_lazy("Runs completed"), "run.completed"),
+    "runs_rejected": Figure(gettext_lazy("Runs ended by a rejection"), "run.rejected"),
+    "runs_denied": Figure(gettext_lazy("Runs ended by a denial"), "run.denied"),
+    "runs_expired": Figure(gettext_lazy("Runs ended by an expiry"), "run.expired"),
+    "runs_stopped": Figure(gettext_lazy("Runs stopped"), "run.stopped"),
+    "runs_failed": Figure(gettext_lazy("Runs failed"), "run.failed"),
+    "runs_blocked": Figure(gettext_lazy("Times a run was blocked"), "run.blocked"),
+    "runs_held": Figure(gettext_lazy("Times a halt held a run"), "run.held"),
+    "flows_entered": Figure(gettext_lazy("Nested flows entered"), "flow.entered"),
+    "model_calls": Figure(gettext_lazy("Requests at decision points"), "model.intent"),
+    "model_answers": Figure(gettext_lazy("Valid answers at decision points"), "model.answered"),
+    "model_errors": Figure(gettext_lazy("Failed attempts of a model"), "model.error"),
+    "model_failed": Figure(gettext_lazy("Decision points that failed for good"), "model.failed"),
+    "tool_calls": Figure(gettext_lazy("Tool calls started, retries included"), "tool.intent"),
+    "tool_errors": Figure(gettext_lazy("Failed attempts of a tool"), "tool.error"),
+    "tool_failed": Figure(gettext_lazy("Tool calls that failed for good"), "tool.failed"),
+    "reconciled": Figure(gettext_lazy("Unknown outcomes looked up by code"), "tool.reconciled"),
+    "late": Figure(gettext_lazy("Results that came after a stop or timeout"), "step.late"),
+    "automatic": Figure(gettext_lazy("Calls allowed automatically"), "tool.intent", more=_UNASKED),
+    "auto_reads": _automatic(gettext_lazy("Reads allowed automatically"), "read"),
+    "auto_reversible": _automatic(
+        gettext_lazy("Reversible calls allowed automatically"), "reversible"
+    ),
+    "auto_irreversible": _automatic(
+        gettext_lazy("Irreversible calls allowed automatically"), "irreversible"
+    ),
     "ran_approved": Figure(
-        "Calls run on a person's approval", "tool.intent", (), _FIRST_TRY & has("checkpoint")
+        gettext_lazy("Calls run on a person's approval"),
+        "tool.intent",
+        (),
+        _FIRST_TRY & has("checkpoint"),
     ),
-    "denied": Figure("Calls denied automatically", "step.refused", ("deny",)),
-    "guard_objections": Figure("Results that a guard objected to", "guard.ruled", ("deny",)),
-    "asked": Figure("Checkpoints opened", "checkpoint.opened"),
-    "asked_plan": Figure("Plans put to a person", "checkpoint.opened", (), has("kind", "plan")),
-    "asked_action": Figure("Calls put to a person", "checkpoint.opened", (), has("kind", "action")),
+    "denied": Figure(gettext_lazy("Calls denied automatically"), "step.refused", ("deny",)),
+    "guard_objections": Figure(
+        gettext_lazy("Results that a guard objected to"), "guard.ruled", ("deny",)
+    ),
+    "asked": Figure(gettext_lazy("Checkpoints opened"), "checkpoint.opened"),
+    "asked_plan": Figure(
+        gettext_lazy("Plans put to a person"), "checkpoint.opened", (), has("kind", "plan")
+    ),
+    "asked_action": Figure(
+        gettext_lazy("Calls put to a person"), "checkpoint.opened", (), has("kind", "action")
+    ),
     "asked_in_doubt": Figure(
-        "Unknown outcomes put to a person", "checkpoint.opened", (), has("kind", "in_doubt")
+        gettext_lazy("Unknown outcomes put to a person"),
+        "checkpoint.opened",
+        (),
+        has("kind", "in_doubt"),
     ),
-    "decided": Figure("Checkpoints decided by a person", _DECIDED),
-    "approved": Figure("Approved by a person", _DECIDED, ("approve",)),
-    "rejected": Figure("Rejected by a person", _DECIDED, ("reject",)),
+    "decided": Figure(gettext_lazy("Checkpoints decided by a person"), _DECIDED),
+    "approved": Figure(gettext_lazy("Approved by a person"), _DECIDED, ("approve",)),
+    "rejected": Figure(gettext_lazy("Rejected by a person"), _DECIDED, ("reject",)),
     "doubts_settled": Figure(
-        "Unknown outcomes settled by a person", _DECIDED, ("happened", "not_happened")
+        gettext_lazy("Unknown outcomes settled by a person"), _DECIDED, ("happened", "not_happened")
     ),
-    "edited": Figure("Approved with changed arguments", _DECIDED, ("approve",), has("edited")),
+    "edited": Figure(
+        gettext_lazy("Approved with changed arguments"), _DECIDED, ("approve",), has("edited")
+    ),
     "approved_quickly": Figure(
-        f"Approved within {QUICK.seconds} seconds of being asked", _DECIDED, ("approve",), _QUICKLY
+        gettext_lazy("Approved within 10 seconds of being asked"), _DECIDED, ("approve",), _QUICKLY
     ),
-    "votes": Figure("Approvals that awaited a further reviewer", "checkpoint.voted"),
-    "expired": Figure("Expired with nobody deciding", "checkpoint.expired"),
-    "withdrawn": Figure("Checkpoints withdrawn undecided", "checkpoint.withdrawn"),
-    "undos": Figure("Undos asked for", "undo.requested"),
-    "explanations": Figure("Explanations produced", "run.explained"),
-    "policies": Figure("Policy versions published", "policy.published"),
-    "proposals_approved": Figure("Policy changes approved by a second admin", "policy.approved"),
-    "proposals_declined": Figure("Policy changes declined", "policy.declined"),
-    "policy_files_refused": Figure("Managed policy files refused", "policy.file_refused"),
-    "dials": Figure("Changes of a flow's dial", "dial.set"),
-    "halts": Figure("Halts", "halt.set"),
-    "freezes": Figure("Freezes", "freeze.set"),
-    "deploys": Figure("Changes to guards or tools", "deploy.changed"),
-    "deploys_acknowledged": Figure("Acknowledgements of such changes", "deploy.acknowledged"),
-    "users_added": Figure("Users added", "user.added"),
-    "users_changed": Figure("Changes to users", "user.changed"),
-    "sign_ins_failed": Figure("Failed sign-ins", "user.sign_in_failed"),
-    "tokens_added": Figure("Tokens created", "token.added"),
-    "tokens_revoked": Figure("Tokens revoked", "token.revoked"),
-    "exports": Figure("Exports", "log.exported"),
-    "erasures_asked": Figure("Erasures asked for", "erasure.requested"),
-    "erasures": Figure("Erasures completed", "erasure.completed"),
-    "holds": Figure("Legal holds placed", "hold.placed"),
-    "readings": Figure("Readings of the log's content", "log.read"),
-    "checks_failed": Figure("Faults that a check of the log found", "check.failed"),
-    "seals_sent": Figure("Seals sent outside", "seal.delivered"),
-    "seals_stamped": Figure("Seals timestamped by an authority", "seal.timestamped"),
-    "seals_failed": Figure("Failures to send or timestamp a seal", "seal.delivery_failed"),
-    "incidents": Figure("Incidents opened", "incident.opened"),
+    "votes": Figure(gettext_lazy("Approvals that awaited a further reviewer"), "checkpoint.voted"),
+    "expired": Figure(gettext_lazy("Expired with nobody deciding"), "checkpoint.expired"),
+    "withdrawn": Figure(gettext_lazy("Checkpoints withdrawn undecided"), "checkpoint.withdrawn"),
+    "undos": Figure(gettext_lazy("Undos asked for"), "undo.requested"),
+    "explanations": Figure(gettext_lazy("Explanations produced"), "run.explained"),
+    "policies": Figure(gettext_lazy("Policy versions published"), "policy.published"),
+    "proposals_approved": Figure(
+        gettext_lazy("Policy changes approved by a second admin"), "policy.approved"
+    ),
+    "proposals_declined": Figure(gettext_lazy("Policy changes declined"), "policy.declined"),
+    "policy_files_refused": Figure(
+        gettext_lazy("Managed policy files refused"), "policy.file_refused"
+    ),
+    "dials": Figure(gettext_lazy("Changes of a flow's dial"), "dial.set"),
+    "halts": Figure(gettext_lazy("Halts"), "halt.set"),
+    "freezes": Figure(gettext_lazy("Freezes"), "freeze.set"),
+    "deploys": Figure(gettext_lazy("Changes to guards or tools"), "deploy.changed"),
+    "deploys_acknowledged": Figure(
+        gettext_lazy("Acknowledgements of such changes"), "deploy.acknowledged"
+    ),
+    "users_added": Figure(gettext_lazy("Users added"), "user.added"),
+    "users_changed": Figure(gettext_lazy("Changes to users"), "user.changed"),
+    "sign_ins_failed": Figure(gettext_lazy("Failed sign-ins"), "user.sign_in_failed"),
+    "tokens_added": Figure(gettext_lazy("Tokens created"), "token.added"),
+    "tokens_revoked": Figure(gettext_lazy("Tokens revoked"), "token.revoked"),
+    "exports": Figure(gettext_lazy("Exports"), "log.exported"),
+    "erasures_asked": Figure(gettext_lazy("Erasures asked for"), "erasure.requested"),
+    "erasures": Figure(gettext_lazy("Erasures completed"), "erasure.completed"),
+    "holds": Figure(gettext_lazy("Legal holds placed"), "hold.placed"),
+    "readings": Figure(gettext_lazy("Readings of the log's content"), "log.read"),
+    "checks_failed": Figure(gettext_lazy("Faults that a check of the log found"), "check.failed"),
+    "seals_sent": Figure(gettext_lazy("Seals sent outside"), "seal.delivered"),
+    "seals_stamped": Figure(gettext_lazy("Seals timestamped by an authority"), "seal.timestamped"),
+    "seals_failed": Figure(
+        gettext_lazy("Failures to send or timestamp a seal"), "seal.delivery_failed"
+    ),
+    "incidents": Figure(gettext_lazy("Incidents opened"), "incident.opened"),
     "incidents_reported": Figure(
-        "Reports to an authority", "incident.reported", (), has("told", "authority")
+        gettext_lazy("Reports to an authority"), "incident.reported", (), has("told", "authority")
     ),
-    "incident_notes": Figure("Notes on incidents", "incident.noted"),
-    "incidents_closed": Figure("Incidents closed", "incident.closed"),
+    "incident_notes": Figure(gettext_lazy("Notes on incidents"), "incident.noted"),
+    "incidents_closed": Figure(gettext_lazy("Incidents closed"), "incident.closed"),
 }
 
 
 def of_model(name: str) -> Figure:
     named = Q(Exact(Field("versions.model"), name))
-    return Figure(f"Requests to {name}", "model.intent", more=named)
+    return Figure(_("Requests to %(name)s") % {"name": name}, "model.intent", more=named)
 
 
 def of_team(team: str, members: set[str], verdict: str) -> Figure:
-    label = f"{TEAM_VERDICTS[verdict]} by {teams.title(team)}"
-    return Figure(label, _DECIDED, (verdict,), Q(actor__in=members))
+    if verdict == "approve":
+        label = _("Approved by the team %(team)s") if team else _("Approved by other reviewers")
+    else:
+        label = _("Rejected by the team %(team)s") if team else _("Rejected by other reviewers")
+    return Figure(label % {"team": team}, _DECIDED, (verdict,), Q(actor__in=members))
 
 
 def named(key: str, scope: Scope) -> Figure:
     """A key of `FIGURES`, `model:NAME` or `team:VERDICT:NAME`."""
-    family, _, name = key.partition(":")
-    verdict, _, team = name.partition(":")
+    family, _colon, name = key.partition(":")
+    verdict, _colon, team = name.partition(":")
     if key in FIGURES:
         return FIGURES[key]
     if family == MODEL and name.isprintable():
         return of_model(name)
     if family == TEAM and verdict in TEAM_VERDICTS and team in (found := teams.at_end_of(scope)):
         return of_team(team, found[team], verdict)
-    raise NotFound("The report has no such figure.")
+    raise NotFound(_("The report has no such figure."))

@@ -4,6 +4,8 @@ from typing import Any
 
 from django import forms
 from django.utils import timezone
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy, pgettext_lazy
 
 from audit.erasure.retention import flow_names
 from audit.errors import Invalid
@@ -23,12 +25,12 @@ MAX_YEARS = SLICE_DAYS[-1] * MAX_SLICES // 366
 class Day(forms.DateField):
     input_formats = ["%Y-%m-%d"]
     widget = forms.DateInput({"type": "date", "min": EARLIEST, "max": LATEST}, format="%Y-%m-%d")
-    default_error_messages = {"invalid": "Write the date as 2026-03-31."}
+    default_error_messages = {"invalid": gettext_lazy("Write the date as 2026-03-31.")}
 
     def validate(self, value: Any) -> None:
         super().validate(value)
         if value and not EARLIEST <= value <= LATEST:
-            raise forms.ValidationError("Check the year.")
+            raise forms.ValidationError(_("Check the year."))
 
 
 class Text(forms.CharField):
@@ -44,7 +46,7 @@ class Text(forms.CharField):
 class Flows(forms.MultipleChoiceField):
     widget = forms.CheckboxSelectMultiple
     default_error_messages = {
-        "invalid_choice": "There is no flow “%(value)s”, loaded or in the log."
+        "invalid_choice": gettext_lazy("There is no flow “%(value)s”, loaded or in the log.")
     }
 
     def valid_value(self, value: Any) -> bool:
@@ -54,18 +56,23 @@ class Flows(forms.MultipleChoiceField):
 
     def validate(self, value: Any) -> None:
         if len(value) > MAX_SEVERAL:
-            raise forms.ValidationError(f"Choose at most {MAX_SEVERAL} flows, or none for all.")
+            raise forms.ValidationError(
+                _("Choose at most %(most)s flows, or none for all.") % {"most": MAX_SEVERAL}
+            )
         super().validate(value)
 
 
 class ScopeForm(forms.Form):
     period = forms.ChoiceField(
-        choices=[*((name, PERIODS[name]) for name in PRESETS), (DATES, "Other dates")],
+        choices=[
+            *((name, PERIODS[name]) for name in PRESETS),
+            (DATES, gettext_lazy("Other dates")),
+        ],
         widget=forms.RadioSelect,
-        error_messages={"invalid_choice": f"The period must be one of {', '.join(PRESETS)}."},
+        error_messages={"invalid_choice": gettext_lazy("There is no period “%(value)s”.")},
     )
-    since = Day(label="From", required=False)
-    until = Day(label="To", required=False)
+    since = Day(label=pgettext_lazy("day", "From"), required=False)
+    until = Day(label=pgettext_lazy("day", "To"), required=False)
     flow = Flows(required=False)
     sealed = forms.IntegerField(required=False, min_value=0, max_value=2**53)
 
@@ -88,11 +95,13 @@ class ScopeForm(forms.Form):
         elif self.errors:
             pass
         elif not (since and until):
-            self.add_error("until" if since else "since", "Give both dates.")
+            self.add_error("until" if since else "since", _("Give both dates."))
         elif until < since:
-            self.add_error("until", "The period ends before it starts.")
+            self.add_error("until", _("The period ends before it starts."))
         elif (until - since).days >= MAX_YEARS * 366:
-            self.add_error("until", f"A report covers at most {MAX_YEARS} years.")
+            self.add_error(
+                "until", _("A report covers at most %(most)s years.") % {"most": MAX_YEARS}
+            )
         return chosen
 
     def scope(self) -> Scope:
@@ -104,43 +113,70 @@ class ScopeForm(forms.Form):
         return Scope(chosen["since"], chosen["until"], flows, chosen["sealed"])
 
 
-def _choice(name: str, help_text: str) -> forms.ChoiceField:
-    choices = [("", "Not stated"), *record.CHOICES[name].items()]
+def _choice(name: str, help_text: Any) -> forms.ChoiceField:
+    choices = [
+        ("", gettext_lazy("Not stated")),
+        *((key, gettext_lazy(words)) for key, words in record.CHOICES[name].items()),
+    ]
     return forms.ChoiceField(choices=choices, required=False, help_text=help_text)
 
 
 class RecordForm(forms.Form):
     version = forms.IntegerField(widget=forms.HiddenInput, min_value=0, max_value=2**31 - 1)
     name = Text(80, required=False)
-    purpose = Text(2000, 4, required=False, help_text="What it is for, and whom it affects.")
-    risk_class = _choice("risk_class", "An agent is not high-risk merely because it is one.")
-    role = _choice("role", "Building a system for your own use makes you both.")
-    owner = Text(200, required=False, help_text="The person or function that answers for it.")
-    models = Text(1000, 2, required=False, help_text="Their exact names, with commas between them.")
+    purpose = Text(
+        2000, 4, required=False, help_text=gettext_lazy("What it is for, and whom it affects.")
+    )
+    risk_class = _choice(
+        "risk_class", gettext_lazy("An agent is not high-risk merely because it is one.")
+    )
+    role = _choice("role", gettext_lazy("Building a system for your own use makes you both."))
+    owner = Text(
+        200, required=False, help_text=gettext_lazy("The person or function that answers for it.")
+    )
+    models = Text(
+        1000,
+        2,
+        required=False,
+        help_text=gettext_lazy("Their exact names, with commas between them."),
+    )
 
     def __init__(self, data: Mapping[str, Any] | None = None, **options: Any) -> None:
         super().__init__(data, **options)
         for name, label in record.FIELDS.items():
-            self.fields[name].label = label
+            self.fields[name].label = _(label)
 
 
 def _paragraphs() -> list[tuple[str, str]]:
-    return [("", "Choose…"), *((name, f"{name} {duty.title}") for name, duty in duties().items())]
+    return [
+        ("", _("Choose…")),
+        *((name, f"{name} {_(duty.title)}") for name, duty in duties().items()),
+    ]
 
 
 class AttestationForm(forms.Form):
-    paragraph = forms.ChoiceField(choices=_paragraphs)
-    statement = Text(2000, 3, help_text="What was done, and by which function.")
-    day = Day(label="Date", help_text="From when it has been true.")
-    reference = Text(300, required=False, help_text="Where an auditor finds the document.")
+    paragraph = forms.ChoiceField(label=gettext_lazy("Paragraph"), choices=_paragraphs)
+    statement = Text(
+        2000,
+        3,
+        label=gettext_lazy("Statement"),
+        help_text=gettext_lazy("What was done, and by which function."),
+    )
+    day = Day(label=gettext_lazy("Date"), help_text=gettext_lazy("From when it has been true."))
+    reference = Text(
+        300,
+        label=gettext_lazy("Reference"),
+        required=False,
+        help_text=gettext_lazy("Where an auditor finds the document."),
+    )
 
     def clean_day(self) -> date:
         day: date = self.cleaned_data["day"]
         if day > timezone.localdate():
-            raise forms.ValidationError("Only what has happened can be attested. This is ahead.")
+            raise forms.ValidationError(_("Only what has happened can be attested. This is ahead."))
         return day
 
 
 class WithdrawalForm(forms.Form):
     withdraw = forms.IntegerField(widget=forms.HiddenInput)
-    reason = Text(2000)
+    reason = Text(2000, label=gettext_lazy("Reason"))

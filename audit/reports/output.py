@@ -3,6 +3,7 @@
 from typing import IO
 
 from django.conf import settings
+from django.utils.translation import gettext_lazy, gettext_noop
 
 from audit.access import Actor
 from audit.exports import FORMATS, Format
@@ -28,8 +29,10 @@ def _describe(parameters: Json) -> str:
 
 def _write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> None:
     report = document.build(tally.job(parameters, progress))
-    progress("Setting the pages", 0, 0)
+    progress(gettext_noop("Setting the pages"), 0, 0)
     pdf.render("audit/reports/report.typ", report | {"site": settings.OVERSIGHT_URL}, out)
 
 
-FORMATS[FORMAT] = Format("AI Act report (PDF)", "pdf", _write, _describe, _settle)
+FORMATS[FORMAT] = Format(
+    gettext_lazy("AI Act report (PDF)"), "pdf", _write, _describe, _settle, translated=True
+)

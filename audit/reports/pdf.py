@@ -7,12 +7,15 @@ from typing import IO
 import orjson
 import typst
 from django.conf import settings
+from django.utils.translation import get_language
+from django.utils.translation import gettext as _
 
 from audit.pages.text import replace_hidden
 from audit.values import Json, plain
 
 # PDF/UA forbids a blank box, so typst names each text that no font can draw.
 UNDRAWN = re.compile(r'the text `"(.*)"` could not be displayed')
+MARKED = re.compile(r'\bt\(\s*"([^"]*)"')  # A call of `t`, from paper.typ.
 
 
 def render(template_name: str, data: dict[str, Json], out: IO[bytes]) -> None:
@@ -25,7 +28,7 @@ def render(template_name: str, data: dict[str, Json], out: IO[bytes]) -> None:
                 root / template_name,
                 root=root,
                 font_paths=_fonts(),
-                sys_inputs={"data": _as_json(data, undrawn)},
+                sys_inputs={"data": _as_json(data, undrawn), "words": _words()},
                 pdf_standards="ua-1",
             )
         except typst.TypstError as error:
@@ -36,6 +39,17 @@ def render(template_name: str, data: dict[str, Json], out: IO[bytes]) -> None:
         else:
             out.write(document)
             return
+
+
+def _words() -> str:
+    translations = {message: _(message) for message in _messages()}
+    return orjson.dumps({"language": get_language(), "translations": translations}).decode()
+
+
+@cache
+def _messages() -> list[str]:
+    sources = (settings.ROOT / "templates").rglob("*.typ")
+    return [message for path in sources for message in MARKED.findall(path.read_text("utf-8"))]
 
 
 @cache

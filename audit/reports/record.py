@@ -5,6 +5,8 @@ from dataclasses import dataclass, field
 from datetime import date
 
 from django.db import transaction
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_noop
 
 from audit import log
 from audit.access import Actor, Role
@@ -14,20 +16,24 @@ from audit.events import Event, event
 STREAM = "record"
 MAX_ATTESTATIONS = 500  # That stand at one time.
 FIELDS = {
-    "name": "Name",
-    "purpose": "Purpose",
-    "risk_class": "Risk class",
-    "role": "Our role",
-    "owner": "Owner",
-    "models": "Models used",
+    "name": gettext_noop("Name"),
+    "purpose": gettext_noop("Purpose"),
+    "risk_class": gettext_noop("Risk class"),
+    "role": gettext_noop("Our role"),
+    "owner": gettext_noop("Owner"),
+    "models": gettext_noop("Models used"),
 }
 CHOICES = {
     "risk_class": {
-        "annex_3": "High-risk under Annex III",
-        "annex_1": "High-risk under Annex I",
-        "not_high": "Not high-risk",
+        "annex_3": gettext_noop("High-risk under Annex III"),
+        "annex_1": gettext_noop("High-risk under Annex I"),
+        "not_high": gettext_noop("Not high-risk"),
     },
-    "role": {"provider": "Provider", "deployer": "Deployer", "both": "Provider and deployer"},
+    "role": {
+        "provider": gettext_noop("Provider"),
+        "deployer": gettext_noop("Deployer"),
+        "both": gettext_noop("Provider and deployer"),
+    },
 }
 
 
@@ -35,7 +41,10 @@ class Clash(Stale):
     """Someone else has changed the same fields to something else."""
 
     def __init__(self, fields: list[str]) -> None:
-        super().__init__(f"Someone else has changed: {', '.join(map(FIELDS.__getitem__, fields))}.")
+        super().__init__(
+            _("Someone else has changed: %(fields)s.")
+            % {"fields": ", ".join(_(FIELDS[name]) for name in fields)}
+        )
         self.fields = fields
 
 
@@ -55,7 +64,8 @@ class Record:
         return [each for seq, each in self.attestations.items() if seq not in self.withdrawals]
 
     def in_words(self, name: str) -> str:
-        return CHOICES.get(name, {}).get(self.values[name], self.values[name])
+        value = self.values[name]
+        return _(CHOICES[name][value]) if value in CHOICES.get(name, ()) else value
 
 
 def read(version: int = 2**31 - 1) -> Record:
@@ -100,7 +110,10 @@ def attest(by: Actor, paragraph: str, statement: str, day: date, reference: str 
         if any(each.body == added.body for each in standing):
             return  # The form was sent twice.
         if len(standing) >= MAX_ATTESTATIONS:
-            raise Invalid(f"At most {MAX_ATTESTATIONS} attestations can stand. Withdraw some.")
+            raise Invalid(
+                _("At most %(most)s attestations can stand. Withdraw some.")
+                % {"most": MAX_ATTESTATIONS}
+            )
         log.record(STREAM, added)
 
 
@@ -110,8 +123,8 @@ def withdraw(by: Actor, seq: int, reason: str) -> None:
         log.lock(STREAM)
         record = read()
         if seq not in record.attestations:
-            raise NotFound("There is no such attestation.")
+            raise NotFound(_("There is no such attestation."))
         if seq in record.withdrawals:
-            raise Stale("This attestation has been withdrawn already.")
+            raise Stale(_("This attestation has been withdrawn already."))
         body = {"reason": reason}
         log.record(STREAM, event("attestation.withdrawn", body, by.id, attestation=seq))

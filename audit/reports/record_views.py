@@ -6,6 +6,7 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.utils import timezone
+from django.utils.translation import gettext as _
 from django.views.decorators.http import require_http_methods
 
 from audit.access import Actor, Role, role_required
@@ -49,12 +50,12 @@ def _save(actor: Actor, form: Any) -> str:
     given = form.cleaned_data
     if isinstance(form, WithdrawalForm):
         record.withdraw(actor, given["withdraw"], given["reason"])
-        return "The attestation is withdrawn."
+        return _("The attestation is withdrawn.")
     if isinstance(form, AttestationForm):
         record.attest(actor, **given)
-        return "The attestation is recorded."
+        return _("The attestation is recorded.")
     record.change(actor, given, given["version"])
-    return "The record is saved."
+    return _("The record is saved.")
 
 
 def _merged(form: RecordForm, clash: record.Clash) -> RecordForm:
@@ -63,9 +64,14 @@ def _merged(form: RecordForm, clash: record.Clash) -> RecordForm:
     merged = RecordForm(
         now.values | record.edits(given, given["version"]) | {"version": now.version}
     )
-    merged.add_error(None, f"Not saved. {clash} Your text is kept below. Save again to use it.")
+    merged.add_error(
+        None,
+        _("Not saved. %(clash)s Your text is kept below. Save again to use it.") % {"clash": clash},
+    )
     for name in clash.fields:
-        merged.add_error(name, f"It now says: {now.in_words(name) or '(nothing)'}")
+        merged.add_error(
+            name, _("It now says: %(value)s") % {"value": now.in_words(name) or _("(nothing)")}
+        )
     return merged
 
 
@@ -74,7 +80,7 @@ def _shown(request: HttpRequest, actor: Actor, status: int = 200, **posted: Any)
     attested = {each.body["paragraph"] for each in now.standing}
     context = {
         "may_edit": actor.has(Role.COMPLIANCE),
-        "rows": [(label, now.in_words(name)) for name, label in record.FIELDS.items()],
+        "rows": [(_(label), now.in_words(name)) for name, label in record.FIELDS.items()],
         "form": RecordForm(initial=now.values | {"version": now.version}),
         "attesting": AttestationForm(initial={"day": timezone.localdate()}),
         "attestations": [
@@ -82,7 +88,7 @@ def _shown(request: HttpRequest, actor: Actor, status: int = 200, **posted: Any)
             for seq, each in reversed(now.attestations.items())
         ],
         "wanted": [
-            duty
+            (duty.paragraph, _(duty.attest))
             for duty in duties().values()
             if duty.attest and duty.paragraph not in attested and duty.ours(now)[0] is not False
         ],

@@ -5,13 +5,14 @@ from dataclasses import replace
 from datetime import UTC, datetime
 
 from django.db.models import Count, QuerySet
+from django.utils.translation import gettext_noop
 
 from audit import keys, sealer
 from audit.errors import Refused
 from audit.events import timestamp
 from audit.jobs import Progress
 from audit.models import Entry, Unsealed
-from audit.reports import figures, teams
+from audit.reports import attention, figures, teams
 from audit.reports.figures import FIGURES
 from audit.reports.scope import Field, Scope
 from audit.values import Json
@@ -33,7 +34,7 @@ def job(parameters: Json, progress: Progress) -> Json:
 
 def count(scope: Scope, progress: Progress = lambda *_: None) -> dict[str, Json]:
     """Numbers, names from code and the seal: no content, so a job may keep it."""
-    progress("Sealing the log", 0, 0)
+    progress(gettext_noop("Sealing the log"), 0, 0)
     seal = _seal()
     scope = replace(scope, sealed=seal.get("size"))
     slices = scope.slices()
@@ -41,11 +42,11 @@ def count(scope: Scope, progress: Progress = lambda *_: None) -> dict[str, Json]
     steps = len(slices) + len(apart) + 1
     by_slice = []
     for done, part in enumerate(slices):
-        progress("Counting, step", done, steps)
+        progress(gettext_noop("Counting, step"), done, steps)
         by_slice.append(_by_columns(part))
     counts = {key: sum(each[key] for each in by_slice) for key in FIGURES}
     for done, (key, figure) in enumerate(apart.items(), len(slices)):
-        progress("Counting, step", done, steps)
+        progress(gettext_noop("Counting, step"), done, steps)
         counts[key] = figure.among(scope.entries()).count()
     return {
         "scope": scope.stored(),
@@ -55,6 +56,7 @@ def count(scope: Scope, progress: Progress = lambda *_: None) -> dict[str, Json]
         "trend": [[each[key] for key in TRENDS] for each in by_slice],
         "models": _models(scope),
         "teams": _teams(scope),
+        "attention": attention.count(scope),
     }
 
 

@@ -11,6 +11,7 @@ from django.templatetags.static import static
 from django.utils import timezone
 from django.utils.html import format_html
 from django.utils.safestring import SafeString
+from django.utils.text import capfirst
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext, pgettext_lazy
 
@@ -64,6 +65,47 @@ BADGES = {
     "result": pgettext_lazy("badge", "Result"),
     "question": pgettext_lazy("badge", "Question"),
     "in_doubt": pgettext_lazy("badge", "In doubt"),
+    "answer": pgettext_lazy("badge", "Answer"),
+    "send_back": pgettext_lazy("badge", "Send back"),
+    "withdrawn": pgettext_lazy("badge", "Withdrawn"),
+    "cancelled": pgettext_lazy("badge", "Cancelled"),
+    "ready": pgettext_lazy("badge", "Ready"),
+    "removed": pgettext_lazy("badge", "Removed"),
+    "erased": pgettext_lazy("badge", "Erased"),
+    "missing": pgettext_lazy("badge", "Missing"),
+    "sealed": pgettext_lazy("badge", "Sealed"),
+    "not_sealed_yet": pgettext_lazy("badge", "Not sealed yet"),
+    "open": pgettext_lazy("badge", "Open"),
+    "closed": pgettext_lazy("badge", "Closed"),
+    "under_legal_hold": pgettext_lazy("badge", "Under legal hold"),
+    "not_held": pgettext_lazy("badge", "Not held"),
+}
+STREAMS = {
+    "run": pgettext_lazy("stream", "Run"),
+    "user": pgettext_lazy("stream", "User"),
+    "readings": pgettext_lazy("stream", "Readings"),
+    "incident": pgettext_lazy("stream", "Incident"),
+    "hold": pgettext_lazy("stream", "Hold"),
+    "erasure": pgettext_lazy("stream", "Erasure"),
+    "explanations": pgettext_lazy("stream", "Explanations"),
+    "policy": pgettext_lazy("stream", "Policy"),
+    "control": pgettext_lazy("stream", "Control"),
+    "record": pgettext_lazy("stream", "Record"),
+    "jobs": pgettext_lazy("stream", "Jobs"),
+    "log": pgettext_lazy("stream", "Log"),
+    "keys": pgettext_lazy("stream", "Keys"),
+    "checks": pgettext_lazy("stream", "Checks"),
+    "seals": pgettext_lazy("stream", "Seals"),
+    "retention": pgettext_lazy("stream", "Retention"),
+    "attention": pgettext_lazy("stream", "Attention"),
+    "notifications": pgettext_lazy("stream", "Notifications"),
+    "drills": pgettext_lazy("stream", "Drills"),
+    "deploys": pgettext_lazy("stream", "Deploys"),
+}
+CARRIERS = {
+    "timestamp": pgettext_lazy("of seals", "Timestamp"),
+    "folder": pgettext_lazy("of seals", "Folder"),
+    "mail": pgettext_lazy("of seals", "Mail"),
 }
 UNITS = (
     (pgettext_lazy("days", "d"), 86400),
@@ -78,9 +120,13 @@ def badge(word: str | None, label: str = "", tone: str = "") -> str:
     """A status, verdict, effect or kind. Its word says what its colour says."""
     if not word:
         return ""
-    label = label or str(BADGES.get(word, "")) or word.replace("_", " ").capitalize()
+    label = label or badge_words(word)
     tone = tone or TONE_OF.get(word, "plain")
     return format_html('<span class="badge {}">{}</span>', tone, text.visible(label))
+
+
+def badge_words(word: str) -> str:
+    return str(BADGES.get(word, "")) or word.replace("_", " ").capitalize()
 
 
 @register.simple_tag
@@ -191,7 +237,18 @@ def name_in(pseudonym: str, names: Mapping[str, str]) -> str:
 
 @register.filter
 def event_words(type: str) -> str:
-    return TYPES[type].words if type in TYPES else type
+    return _(TYPES[type].words) if type in TYPES else type
+
+
+@register.filter
+def stream_words(kind: str) -> str:
+    """For the part of a stream's name before the slash."""
+    return str(STREAMS.get(kind, capfirst(kind)))
+
+
+@register.filter
+def carrier_words(kind: str) -> str:
+    return str(CARRIERS.get(kind, capfirst(kind)))
 
 
 @register.filter
@@ -201,7 +258,7 @@ def fate(event: Event) -> str:
     from audit.pages.missing import erased_in
 
     named = event.entry["seq"] in erased_in(event.entry["stream"])
-    return "erased" if named else "removed without an erasure"
+    return _("erased") if named else _("removed without an erasure")
 
 
 @register.inclusion_tag("components/difference.html")

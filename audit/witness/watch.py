@@ -4,6 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import NamedTuple
 
 from django.db import transaction
+from django.utils.translation import gettext_noop
 
 from audit import keys, log, sealer
 from audit.events import event
@@ -19,7 +20,7 @@ ALARMS = (SEALER, ROUND)
 BATCH = 1024
 BETWEEN_ROUNDS = timedelta(hours=1)
 AFTER_FAULT = timedelta(minutes=1)
-TITLE = "The log failed its integrity check"
+TITLE = gettext_noop("The log failed its integrity check")
 
 
 class Checked(NamedTuple):

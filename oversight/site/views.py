@@ -4,6 +4,8 @@ from django.contrib.auth.decorators import login_not_required
 from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_safe
 
@@ -12,10 +14,10 @@ from audit.errors import Forbidden, NotFound, Refused
 
 HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "report", Role.ADMIN: "runs"}
 HEADINGS = {
-    403: "You cannot do this",
-    404: "Nothing is here",
-    409: "This has changed since you saw it",
-    413: "This is too large",
+    403: gettext_lazy("You cannot do this"),
+    404: gettext_lazy("Nothing is here"),
+    409: gettext_lazy("This has changed since you saw it"),
+    413: gettext_lazy("This is too large"),
 }
 
 
@@ -45,28 +47,32 @@ def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:
         return HttpResponse(str(refusal), "text/plain; charset=utf-8", refusal.status)
     context = {
         "status": refusal.status,
-        "heading": HEADINGS.get(refusal.status, "This request was refused"),
+        "heading": HEADINGS.get(refusal.status, _("This request was refused")),
         "message": str(refusal),
     }
     return render(request, "error.html", context, status=refusal.status)
 
 
 def bad_request(request: HttpRequest, exception: Exception) -> HttpResponse:
-    message = "The request is malformed, too large, or for a host that OVERSIGHT_URL does not name."
+    message = _(
+        "The request is malformed, too large, or for a host that OVERSIGHT_URL does not name."
+    )
     return refused(request, Refused(message))
 
 
 def forbidden(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return refused(request, Forbidden("Your roles do not allow this."))
+    return refused(request, Forbidden(_("Your roles do not allow this.")))
 
 
 def not_found(request: HttpRequest, exception: Exception) -> HttpResponse:
-    return refused(request, NotFound("Nothing has this address. Check the link that you followed."))
+    return refused(
+        request, NotFound(_("Nothing has this address. Check the link that you followed."))
+    )
 
 
 def csrf_failure(request: HttpRequest, reason: str = "") -> HttpResponse:
-    message = (
-        "The form is out of date or came from another site, so nothing was changed. "
-        "Go back, copy what you typed, reload the page and send it again."
+    message = _(
+        "The form is out of date or came from another site, so nothing was changed. Go back, copy "
+        "what you typed, reload the page and send it again."
     )
     return refused(request, Forbidden(message))

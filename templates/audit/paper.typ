@@ -2,6 +2,13 @@
 // Strings from `data` are placed as they are, and never passed to `eval`.
 
 #let data = json(bytes(sys.inputs.data))
+#let catalogue = json(bytes(sys.inputs.words))
+
+// The translation of a literal string. Named arguments fill its placeholders, as in `%(name)s`.
+#let t(message, ..values) = {
+  let parts = catalogue.translations.at(message).split(regex(`%\(|\)s`.text))
+  parts.enumerate().map(((place, part)) => if calc.odd(place) { values.at(part) } else { part }).join()
+}
 
 #let ink = rgb("#1a1c23")
 #let muted = rgb("#5b6170")
@@ -26,7 +33,7 @@
 #let paper(title: "", footer: "", body) = {
   set document(title: title)
   // This font is built into typst, so pages break alike on every machine.
-  set text(font: "Libertinus Serif", size: 10.5pt, lang: "en", region: "gb", fill: ink)
+  set text(font: "Libertinus Serif", size: 10.5pt, lang: catalogue.language, fill: ink)
   set par(leading: 0.58em, spacing: 0.85em)
   set page(
     paper: "a4",
@@ -35,7 +42,7 @@
       columns: (1fr, auto),
       gutter: 1em,
       footer,
-      [Page #counter(page).display("1 of 1", both: true)],
+      t("Page %(page)s of %(pages)s", page: counter(page).display(), pages: str(counter(page).final().first())),
     )),
   )
   set table(stroke: (x, y) => (bottom: rule), inset: (left: 0pt, right: 6pt, y: 4pt))

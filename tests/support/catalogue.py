@@ -14,9 +14,11 @@ SOURCES = [ROOT / name for name in ("oversight", "approvals", "audit", "template
 PO = ROOT / "oversight/locale/de/LC_MESSAGES/django.po"
 MO = PO.with_suffix(".mo")
 TEMPLATES = (".html", ".txt")
+TYPST = re.compile(r'\bt\(\s*"([^"]*)"')
 DUTIES = "duties.yaml"
-DUTY_TEXTS = ()
+DUTY_TEXTS = ("applies", "title", "duty", "design", "attest", "cannot")
 KEYWORDS = (
+    "_type",  # Of audit/types.py.
     *("gettext_noop", "gettext_lazy", "ngettext_lazy:1,2"),
     *("pgettext:1c,2", "pgettext_lazy:1c,2", "npgettext:1c,2,3", "npgettext_lazy:1c,2,3"),
 )
@@ -52,6 +54,8 @@ def extract(paths=SOURCES):
 def _as_python(file):
     if file.suffix in TEMPLATES:
         return templatize(file.read_text("utf-8"), origin=str(file))
+    if file.suffix == ".typ":
+        return "".join(f"gettext({text!r})\n" for text in TYPST.findall(file.read_text("utf-8")))
     if file.name == DUTIES:
         texts = _duty_texts(yaml.safe_load(file.read_text("utf-8")))
         return "".join(f"gettext({text!r})\n" for text in texts)

@@ -1,5 +1,6 @@
 #import "/audit/paper.typ": *
-#show: paper.with(title: "How your matter was handled", footer: [Reference #data.reference])
+#let reference = t("Reference %(reference)s", reference: data.reference)
+#show: paper.with(title: t("How your matter was handled"), footer: reference)
 
 #let excerpt(label, words) = block(
   width: 100%,
@@ -10,24 +11,24 @@
 )
 #let texts(part) = {
   for each in part.texts { excerpt(each.label, each.text) }
-  if part.erased { par(text(fill: muted)[Content of this part has been erased.]) }
+  if part.erased { par(text(fill: muted)[#t("Content of this part has been erased.")]) }
 }
 
 #title()
-#small[Reference #data.reference · made #data.made]
+#small[#reference · #t("made %(made)s", made: data.made)]
 
 #data.introduction
 
-= In short
+= #t("In short")
 #data.roles.join(" ")
 
-= What was asked
-The process “#data.process” was started on #data.started.
+= #t("What was asked")
+#t("The process “%(process)s” was started on %(started)s.", process: data.process, started: data.started)
 #texts(data.request)
 
-= What happened, and who decided
+= #t("What happened, and who decided")
 #if data.gap != "" { par(text(fill: muted, data.gap)) }
-#if data.steps == () [The record has no step that concerns you.]
+#if data.steps == () [#t("The record has no step that concerns you.")]
 #for (number, step) in data.steps.enumerate(start: 1) {
   heading(level: 2)[#number. #step.heading #h(0.5em) #small(text(weight: "regular", step.time))]
   table(
@@ -39,14 +40,14 @@ The process “#data.process” was started on #data.started.
   texts(step)
 }
 
-= The outcome
+= #t("The outcome")
 #data.ending
-#if data.actions == () [None of the steps above changed anything.] else { list(..data.actions) }
+#if data.actions == () [#t("None of the steps above changed anything.")] else { list(..data.actions) }
 #texts(data.result)
 
-= What this cannot show
+= #t("What this cannot show")
 #list(..data.limits)
 
-= If you disagree
+= #t("If you disagree")
 #list(..data.contest)
-#excerpt("Whom to contact", data.contact)
+#excerpt(t("Whom to contact"), data.contact)
