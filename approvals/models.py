@@ -372,6 +372,7 @@ class Vote(models.Model):
     time = models.DateTimeField()
     actor = models.CharField(max_length=60)
     kind = models.CharField(max_length=12)
+    flows = models.TextField(default="")  # ",support,refund,": every flow around the step.
     outcome = models.CharField(max_length=12)
     seconds = models.IntegerField(null=True)  # Since the page was first shown to them.
     quick = models.BooleanField()  # Approved as it stood, within seconds.
