@@ -6,7 +6,7 @@ from approvals.checkpoints import decisions, requests
 from approvals.checkpoints.decisions import Snapshot
 from approvals.models import Checkpoint
 from audit import log
-from audit.events import SYSTEM
+from audit.events import SYSTEM, Event
 from audit.models import Entry, EntryQuerySet
 
 TYPES = (
@@ -34,3 +34,7 @@ def note(seen: Snapshot, type: str, actor: str = SYSTEM, comment: str = "", **fi
 def on(checkpoint: Checkpoint) -> EntryQuerySet:
     later = Entry.objects.filter(stream=checkpoint.stream, seq__gt=checkpoint.seq)
     return later.filter(type__in=TYPES, line__contains=checkpoint.id).order_by("seq")
+
+
+def history(checkpoint: Checkpoint) -> list[Event]:
+    return [entry.event() for entry in on(checkpoint).with_bodies()]

@@ -83,7 +83,9 @@ def _tell_of_expiry(row: Checkpoint, staffing: Staffing) -> None:
 
 
 def _pursue(row: Checkpoint, staffing: Staffing, now: datetime) -> None:
-    deciders = staffing.deciders()
+    escalation = escalates_at(row, staffing.seen)
+    just_told = _escalate(row, staffing) if escalation and escalation <= now else []
+    deciders = [user for user in staffing.deciders() if user not in just_told]
     remind = timedelta(seconds=staffing.handling.get("remind", 0))
     # After a time with too few reviewers, those who have come since have not been told.
     if row.told is None or (row.unfillable and not staffing.unfillable):
@@ -92,8 +94,6 @@ def _pursue(row: Checkpoint, staffing: Staffing, now: datetime) -> None:
     elif remind and row.told + remind <= now:
         notify("reminder", row, [u for u in deciders if u.pseudonym == row.claimant] or deciders)
         row.told = now
-    if (escalation := escalates_at(row, staffing.seen)) and escalation <= now:
-        _escalate(row, staffing)
     _flag(row, staffing)
     ahead = [escalates_at(row, staffing.seen), row.told + remind if remind else None]
     row.follow_up = min(filter(None, ahead), default=None)
@@ -107,13 +107,15 @@ def escalates_at(row: Checkpoint, seen: Snapshot) -> datetime | None:
     return row.opened + timedelta(seconds=handling["escalate"])
 
 
-def _escalate(row: Checkpoint, staffing: Staffing) -> None:
+def _escalate(row: Checkpoint, staffing: Staffing) -> list[User]:
     group = staffing.handling["escalate_to"]
     if row.groups and f",{group}," not in row.groups:
         row.groups += f"{group},"
     row.escalated = True
     events.note(staffing.seen, "checkpoint.escalated", group=group)
-    notify("escalated", row, staffing.deciders(group))
+    members = staffing.deciders(group)
+    notify("escalated", row, members)
+    return members
 
 
 def _flag(row: Checkpoint, staffing: Staffing) -> None:

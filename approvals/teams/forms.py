@@ -24,7 +24,12 @@ class _Day(forms.DateField):
 class AbsenceForm(forms.Form):
     """With `own`, for that person. Without, it asks for whom."""
 
-    person = forms.ModelChoiceField(_REVIEWERS, label=_("Who is away"), to_field_name="pseudonym")
+    person = forms.ModelChoiceField(
+        _REVIEWERS,
+        label=_("Who is away"),
+        to_field_name="pseudonym",
+        empty_label=_("Choose a colleague"),
+    )
     first = _Day(label=_("First day"), initial=timezone.localdate)
     last = _Day(label=_("Last day"))
     deputy = forms.ModelChoiceField(

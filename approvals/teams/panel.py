@@ -15,7 +15,7 @@ _NAMED = ("actor", "to", "taken_from")
 class Panel:
     def __init__(self, actor: Actor, checkpoint: Checkpoint) -> None:
         self.checkpoint = checkpoint
-        self.history = [entry.event() for entry in events.on(checkpoint).with_bodies()]
+        self.history = events.history(checkpoint)
         self.waiting = self.may_claim = self.unfillable = False
         self.deciders: list[User] = []
         self.colleagues: list[User] = []

@@ -46,7 +46,8 @@ class Staffing:
         self.seen, self.roster = seen, roster
         self.needs: dict[str, int] = seen.opened.body["needs"]
         # Anyone can confirm who they are when the time comes.
-        self.handling = requests.handling_of(seen.opened) | {"authenticated_within": None}
+        self.handling = requests.handling_of(seen.opened)
+        self.handling.pop("authenticated_within", None)
         self.given = seen.given
         self.unmet = {
             group

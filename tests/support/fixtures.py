@@ -101,3 +101,25 @@ def claude(monkeypatch):
         for name, value in mock.environment.items():
             monkeypatch.setenv(name, value)
         yield mock
+
+
+@pytest.fixture
+def told(cast, monkeypatch):
+    """Empties the outbox, and returns who was in it by topic. No duty here delivers anything."""
+    from django.conf import settings
+
+    from approvals.models import Notification, User
+    from approvals.notifications import destinations
+
+    mail = destinations.Destinations(mail=object())
+    monkeypatch.setattr(settings, "OVERSIGHT_NOTIFY", mail)
+    User.objects.update(email="someone@example.com")
+
+    def take():
+        found = {}
+        for each in Notification.objects.order_by("user__username"):
+            found.setdefault(each.topic, []).append(each.user.username)
+        Notification.objects.all().delete()
+        return found
+
+    return take
