@@ -142,25 +142,37 @@
   const draft = `typed ${queue.dataset.viewer} ${location.pathname}`;
   const kept = JSON.parse(sessionStorage.getItem(draft));
   sessionStorage.removeItem(draft);
-  if (form) {
-    const fields = [...form.elements].filter((field) => field.name && !["hidden", "submit"].includes(field.type));
-    const values = () => fields.map(({ name, value, checked }) => ({ name, value, checked }));
-    const refused = Boolean(document.querySelector("[data-refused]"));
-    const untouched = refused ? null : JSON.stringify(values());
+  const fields = () => [...form.elements].filter(({ name, type }) => name && !["hidden", "submit"].includes(type));
+  const values = () => JSON.stringify(fields().map(({ name, value, checked }) => ({ name, value, checked })));
+  // An item that was added to a list has no fields until its list's button is pressed again.
+  const grow = (name) =>
+    [...document.querySelectorAll("[data-add]")]
+      .find(({ dataset, previousElementSibling: blank }) =>
+        name.startsWith(blank.content.querySelector("[name]").name.split(dataset.add)[0]),
+      )
+      ?.click();
+  const restore = ({ name, value, checked }) => {
+    if (!form.elements.namedItem(name)) grow(name);
+    const field = fields().find((each) => each.name === name && (each.type !== "radio" || each.value === value));
+    if (!field || (field.value === value && field.checked === checked)) return;
+    Object.assign(field, { value, checked });
+    field.closest("details")?.setAttribute("open", "");
+    field.dispatchEvent(new Event("input", { bubbles: true }));
+  };
+  // By then the form's own script is listening.
+  document.addEventListener("DOMContentLoaded", () => {
+    if (!form) return;
+    const refused = document.querySelector("[data-refused]");
+    const untouched = refused ? null : values();
     if (kept && !refused) {
-      fields.forEach((field, place) => {
-        if (kept[place]?.name !== field.name) return;
-        Object.assign(field, kept[place]);
-        field.dispatchEvent(new Event("input", { bubbles: true }));
-      });
+      kept.forEach(restore);
       document.getElementById("restored").hidden = false;
     }
     let sent = false;
     form.addEventListener("submit", () => (sent = true));
     addEventListener("pagehide", () => {
-      const typed = JSON.stringify(values());
-      if (!sent && typed !== untouched) sessionStorage.setItem(draft, typed);
+      if (!sent && values() !== untouched) sessionStorage.setItem(draft, values());
       sent = false;
     });
-  }
+  });
 }
