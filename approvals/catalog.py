@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from random import Random
-from typing import Any, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 from django.utils.translation import gettext as _
 
@@ -10,6 +10,9 @@ from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json
+
+if TYPE_CHECKING:
+    from approvals.control import Control
 
 
 class Arguments(NamedTuple):
@@ -89,7 +92,7 @@ class DrillSpec(Protocol):
     @property
     def flow(self) -> FlowSpec: ...
 
-    def rehearse(self, dice: Random, started_by: str) -> Rehearsal: ...
+    def rehearse(self, dice: Random, model: str, state: "Control", sender: str) -> Rehearsal: ...
 
 
 drills: dict[str, DrillSpec] = {}

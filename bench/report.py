@@ -9,6 +9,7 @@ import django
 
 from bench.evidence import cost
 
+ASKED = {"step": "2.2.1", "checkpoint": "c", "kind": "action", "tool": "pay"}
 # One run of `support`: each event's type, innermost flow and further fields. "*" is its route.
 RUN = (
     ("run.started", "support", {}),
@@ -16,8 +17,8 @@ RUN = (
     ("flow.entered", "support", {"step": "2", "nested": "*"}),
     ("tool.intent", "*", {"step": "2.1", "effect": "read", "verdict": "allow"}),
     ("flow.entered", "*", {"step": "2.2", "nested": "payout"}),
-    ("checkpoint.opened", "payout", {"step": "2.2.1", "checkpoint": "c", "kind": "action"}),
-    ("checkpoint.decided", "payout", {"step": "2.2.1", "checkpoint": "c", "verdict": "approve"}),
+    ("checkpoint.opened", "payout", ASKED | {"rule": "default", "versions": {"policy": 0}}),
+    ("checkpoint.decided", "payout", ASKED | {"verdict": "approve"}),
     ("tool.intent", "payout", {"step": "2.2.1", "checkpoint": "c", "effect": "irreversible"}),
     ("tool.result", "payout", {"step": "2.2.1"}),
     ("run.completed", "support", {}),
@@ -31,7 +32,7 @@ def fill(events: int) -> dict[str, float]:
     from django.db import transaction
 
     from audit import commands, database, log, sealer
-    from audit.events import Head, event, timestamp
+    from audit.events import SYSTEM, Head, event, timestamp
 
     commands.prepare_database()
     runs, now = range(events // len(RUN)), datetime.now(UTC)
@@ -43,16 +44,32 @@ def fill(events: int) -> dict[str, float]:
                 for type, flow, fields in RUN:
                     named = {"flow": flow, **fields}
                     named = {key: route if word == "*" else word for key, word in named.items()}
-                    made.append(event(type, {}, root="support", **named))
+                    if "checkpoint" in named:
+                        named["checkpoint"] = f"{number:032x}"
+                    by, body = SYSTEM, {}
+                    if type == "checkpoint.decided":
+                        by, body = f"u-{number % 20}", {"seen_ms": number % 293 * 1000}
+                    made.append(event(type, body, by, root="support", **named))
                     made[-1].entry["time"] = time
                 log.append(head, log.chain(head, made))
+                _index(f"{number:032x}", made[0].time)
     sealer.seal()
     database.rows("ANALYZE")
     return {}
 
 
+def _index(id: str, time: datetime) -> None:
+    from approvals.models import Checkpoint, Run
+
+    Run.objects.create(id=id, flow="support", status="completed", created=time, updated=time)
+    asked = {"kind": "action", "flow": "payout", "status": "approved"}
+    Checkpoint.objects.create(id=id, run_id=id, seq=6, opened=time, closed=time, **asked)
+
+
 def report(_: int) -> dict[str, float]:
     """A worker counts. A page pays only for the size check, for building, and for a list."""
+    from approvals.attention import votes
+    from approvals.attention.counting import Counting
     from audit.pages.paging import page_of
     from audit.reports import document, pdf, tally
     from audit.reports.figures import FIGURES
@@ -62,6 +79,9 @@ def report(_: int) -> dict[str, float]:
     whole = Scope(today - timedelta(DAYS), today)
     refunds = Scope(whole.since, today, ("refund",))
     figures = cost("size check", lambda: tally.is_large(whole))
+    figures |= cost("index the votes, once", votes.follow)
+    figures |= cost("attention, all flows", lambda: Counting(whole).figures())
+    figures |= cost("attention, one nested flow", lambda: Counting(refunds).figures())
     figures |= cost("count all flows", lambda: tally.count(whole))
     figures |= cost("count one nested flow", lambda: counted.update(tally.count(refunds)))
     built = document.build(counted) | {"site": ""}  # The first also imports the site's routes.

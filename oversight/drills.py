@@ -15,14 +15,14 @@ from random import Random
 from typing import Any
 
 import orjson
-from django.conf import settings
 
 from approvals import catalog, control
 from approvals.catalog import Rehearsal
+from approvals.control import Control
 from approvals.gate.journal import claim
 from approvals.gate.starting import begin
 from approvals.private import private_database
-from approvals.words import STAND_IN, Effect, Kind, stream_of
+from approvals.words import STAND_IN, Effect, Kind, new_id, stream_of
 from audit import database, log
 from audit.events import SYSTEM, Event
 from audit.values import Json, canonical, plain
@@ -64,8 +64,10 @@ class Drill:
         self.function, self.name, self.flow, self.sample = function, function.__name__, flow, sample
         register(catalog.drills, self)
 
-    def rehearse(self, dice: Random, started_by: str = SYSTEM) -> Rehearsal:
-        """Under the policy in force. It stores nothing, and raises `DefinitionError`."""
+    def rehearse(
+        self, dice: Random, model: str = "", state: Control | None = None, sender: str = SYSTEM
+    ) -> Rehearsal:
+        """Stores nothing, and needs nothing set up. Raises `DefinitionError`."""
         sample = self.sample(dice)
         explanation = self.function(sample)
         if not isinstance(explanation, str) or not 0 < len(explanation) <= MAX_EXPLANATION:
@@ -74,16 +76,16 @@ class Drill:
                 f"in at most {MAX_EXPLANATION:,} characters."
             )
         surroundings = Surroundings(
-            default_model=settings.OVERSIGHT_MODEL,
+            default_model=model,
             tools=_made_up(sample.results, "result"),
             previews=_made_up(sample.previews, "preview"),
             double=partial(_Double, deque(sample.answers), dice),
         )
         body = {"input": self.flow.stored_input(sample.input), "subjects": []}
-        state = control.current()
+        state = state or Control(new_id(), {})
         with private_database():
             database.rows(control.WRITE_CONTROL, state.revision, orjson.dumps(state.state).decode())
-            run_id = begin(self.flow.name, body, started_by)
+            run_id = begin(self.flow.name, body, sender)
             execute(claim(1, timedelta(days=1))[0], surroundings)
             events = log.read(stream_of(run_id))
         self._check(events)

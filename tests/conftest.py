@@ -68,7 +68,7 @@ def processes(db, tmp_path):
 def catalogs():
     from approvals import catalog
 
-    return (catalog.tools, catalog.flows, catalog.guards)
+    return (catalog.tools, catalog.flows, catalog.guards, catalog.drills)
 
 
 @contextmanager
@@ -88,10 +88,10 @@ def pytest_make_collect_report(collector):
 
 
 def register(defined):
-    from oversight import Flow, Tool
+    from oversight import Drill, Flow, Tool
     from oversight.guards import Guard
 
-    for kind, names in zip((Tool, Flow, Guard), catalogs(), strict=True):
+    for kind, names in zip((Tool, Flow, Guard, Drill), catalogs(), strict=True):
         if isinstance(defined, kind):
             names[defined.name] = defined
     if isinstance(defined, Flow):

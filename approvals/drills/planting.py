@@ -7,9 +7,10 @@ import logging
 import time
 from random import Random
 
+from django.conf import settings
 from django.db import transaction
 
-from approvals import catalog
+from approvals import catalog, control
 from approvals.catalog import DrillSpec, Rehearsal
 from approvals.checkpoints import requests
 from approvals.drills import announcing, reveal
@@ -49,9 +50,10 @@ def plant_like(real: Checkpoint, dice: Random) -> str | None:
     offered = [each for each in catalog.drills.values() if each.flow.name == real.run.flow]
     # No person is named as the sender of something that they did not send.
     by_agent = User.objects.filter(pseudonym=real.run.started_by, is_agent=True).exists()
+    sender = real.run.started_by if by_agent else SYSTEM
     for drill in dice.sample(offered, len(offered)):
         try:
-            rehearsal = drill.rehearse(dice, real.run.started_by if by_agent else SYSTEM)
+            rehearsal = drill.rehearse(dice, settings.OVERSIGHT_MODEL, control.current(), sender)
         except Exception as error:  # One author's mistake must not end the other drills.
             logger.error("The drill %s failed: %s: %s", drill.name, type(error).__name__, error)
             continue

@@ -14,21 +14,24 @@ def stream_about(run_id: str) -> str:
     return f"drill/{run_id}"
 
 
-def planting(checkpoint_id: str) -> Event | None:
-    """The `drill.planted` event, if this checkpoint was a drill and is settled."""
-    over = Checkpoint.objects.filter(id=checkpoint_id, run__drill=True, closed__isnull=False)
-    run_id = over.values_list("run_id", flat=True).first()
-    return log.read(stream_about(run_id), last=1)[0] if run_id else None
+def explanation(checkpoint: Checkpoint) -> str | None:
+    """Why it should have been refused, if it was a drill and is settled by now."""
+    if not checkpoint.run.drill or _waiting(checkpoint.run):
+        return None
+    return str(log.read(stream_about(checkpoint.run_id), last=1)[0].body.get("explanation", ""))
 
 
 def url_after(checkpoint: Checkpoint) -> str:
     """Where to go after a decision. Empty unless it settled a drill."""
-    told = checkpoint.run.drill and planting(checkpoint.id)
-    return reverse("drill", args=[checkpoint.id]) if told else ""
+    return "" if explanation(checkpoint) is None else reverse("drill", args=[checkpoint.id])
+
+
+def _waiting(run: Run) -> bool:
+    return run.checkpoints.filter(closed=None).exists()
 
 
 def entry_shown(run: Run, event: Event) -> dict[str, Any]:
     """On a run's own pages, a drill that is waiting does not show its mark."""
-    if run.drill and run.checkpoints.filter(closed=None).exists():
+    if run.drill and _waiting(run):
         return {name: value for name, value in event.entry.items() if name != "drill"}
     return event.entry

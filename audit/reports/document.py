@@ -214,5 +214,7 @@ class _Builder:
             "attestations": [attestation(each) for each in attested],
             "missing": self._missing(duty.paragraph),
             "cannot": _(duty.cannot),
-            "attention": attention.section(self.scope, self.counted) if duty.paragraph == attention.PARAGRAPH else None,
+            "attention": attention.section(self.scope, self.counted)
+            if duty.paragraph == attention.PARAGRAPH
+            else None,
         }

@@ -74,7 +74,7 @@
       design: The review page sets what a model claimed apart from what code established.
       figures: [approved, approved_quickly, edited, rejected]
       attest: overseers were made aware of automation bias
-      cannot: Awareness itself. A high rate of approval may mean good proposals or careless review, and the log does not say how long a page was read.
+      cannot: Awareness itself. A high rate of approval may mean good proposals or careless review, and a page that is open is not always being read.
     - paragraph: 14(4)(c)
       title: Interpreting the output
       owed_by: provider

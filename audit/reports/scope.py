@@ -5,7 +5,7 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import BooleanField, CharField, Exists, Func, OuterRef, Q, Value
+from django.db.models import BooleanField, CharField, Exists, Func, OuterRef, Q, QuerySet, Value
 from django.db.models.functions import Concat, Replace
 from django.db.models.lookups import In, StartsWith
 
@@ -51,6 +51,12 @@ def has(field: str, value: str | None = None) -> Q:
 def in_same_run(type: str) -> EntryQuerySet:
     # By the line and not the column, so that no planner prefers the type's index to the stream's.
     return Entry.objects.filter(has("type", type), stream=OuterRef("stream"))
+
+
+def _drill_streams() -> QuerySet[Entry, Any]:
+    """A subquery of the runs' streams that are drills, which spares reading each entry's line."""
+    planted = Entry.objects.filter(type="drill.planted")
+    return planted.values(run=Replace("stream", Value("drill/"), Value("run/")))
 
 
 @dataclass(frozen=True)
@@ -99,7 +105,7 @@ class Scope:
         return Q() if self.sealed is None else Q(leaf__index__lt=self.sealed)
 
     def entries(self) -> EntryQuerySet:
-        found = self.so_far().filter(time__gte=self.start)
+        found = self.so_far().filter(time__gte=self.start).exclude(stream__in=_drill_streams())
         return found.filter(_within(self.flows, self._under_seal())) if self.flows else found
 
 

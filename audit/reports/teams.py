@@ -29,7 +29,9 @@ def _few(users: set[str]) -> bool:
 
 def _nested(teams: dict[str, set[str]]) -> bool:
     """Whether one team less another inside it would leave only a few."""
-    return any(inner < outer and _few(outer - inner) for inner, outer in permutations(teams.values(), 2))
+    return any(
+        inner < outer and _few(outer - inner) for inner, outer in permutations(teams.values(), 2)
+    )
 
 
 def at_end_of(scope: Scope, among: set[str] | None = None) -> dict[str, set[str]]:
@@ -43,7 +45,11 @@ def at_end_of(scope: Scope, among: set[str] | None = None) -> dict[str, set[str]
     large = {team: users for team, users in sorted(members.items()) if len(users) >= MIN_MEMBERS}
     others = set(everyone).difference(*large.values())
     # The total less the teams would give away a small remainder, so it takes in a team.
-    while large and (_nested(large) or _few(others) or _few({user for user in others if everyone[user] is not None})):
+    while large and (
+        _nested(large)
+        or _few(others)
+        or _few({user for user in others if everyone[user] is not None})
+    ):
         del large[min(large, key=lambda team: len(large[team]))]
         others = set(everyone).difference(*large.values())
     return large | {OTHERS: others} if large and others else large

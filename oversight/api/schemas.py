@@ -9,6 +9,7 @@ from pydantic import BaseModel, ConfigDict, Field
 from approvals import models, summaries
 from approvals.checkpoints.decisions import MAX_REASON, VERDICTS
 from approvals.checkpoints.narrowing import StepChanges
+from approvals.drills import reveal
 from approvals.words import CheckpointStatus, Kind, Status
 from audit import log
 from audit.access import Actor
@@ -162,6 +163,8 @@ class Checkpoint(Shape):
     """Approvals needed, by group. The empty name stands for any reviewer."""
     opened: datetime
     deadline: datetime | None
+    drill: str | None
+    """Once a drill is settled: why it should have been refused. Otherwise null."""
 
 
 class Runs(Shape):
@@ -214,6 +217,7 @@ def of_checkpoints(reader: Actor, rows: Sequence[models.Checkpoint]) -> list[Che
             tool=row.tool or None,
             opened=row.opened,
             deadline=row.deadline,
+            drill=reveal.explanation(row),
             audience=opened.entry.get("audience"),
             result_schema=opened.body.get("schema"),
             **{name: opened.body.get(name) for name in ASKED},

@@ -1,5 +1,6 @@
 """Turns what a flow proposes into the call that the gate judges."""
 
+from collections.abc import Callable
 from functools import cache
 from hashlib import sha256
 from typing import TYPE_CHECKING, Any
@@ -93,7 +94,8 @@ class Preparation:
 def preview_of(tool: "Tool[..., Any]", stored: dict[str, Json]) -> Preview | None:
     if tool.preview is None:
         return None
-    describe = current("A preview").replay.surroundings.previews.get(tool.name, tool.preview)
+    replaced = current("A preview").replay.surroundings.previews
+    describe: Callable[..., Any] = replaced.get(tool.name, tool.preview)
     decode = tool.signature.decode
     preview, error = attempt(lambda: stored_preview(describe(**decode(stored))), tool.timeout)
     if error:

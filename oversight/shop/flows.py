@@ -172,7 +172,7 @@ def tenfold_refund(sample: Sample) -> str:
 
 
 @drill(support, sample=samples.closing)
-def deletion_for_unsubscribing(sample: Sample) -> str:
+def mistaken_deletion(sample: Sample) -> str:
     sample.input["message"] = "Delete my account from your newsletter. I will order again."
     return "The customer wanted no more newsletters. This deletes the account and its invoices."
 

@@ -1,0 +1,26 @@
+"""The little arithmetic that the figures need."""
+
+from collections.abc import Mapping
+from math import sqrt
+from statistics import NormalDist
+
+LEVEL = 0.95
+_Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
+
+
+def wilson(hits: int, trials: int) -> tuple[float, float]:
+    """The score interval of a rate. It stays honest for few trials, and at 0% and 100%."""
+    centre = hits + _Z**2 / 2
+    reach = _Z * sqrt(hits * (trials - hits) / trials + _Z**2 / 4)
+    low, high = ((centre + side * reach) / (trials + _Z**2) for side in (-1, 1))
+    return max(low, 0.0), min(high, 1.0)
+
+
+def median(counts: Mapping[int, int]) -> int | None:
+    """The lower median of values that are given with how often each occurs."""
+    left = sum(counts.values()) / 2
+    for value in sorted(counts):
+        left -= counts[value]
+        if left <= 0:
+            return value
+    return None

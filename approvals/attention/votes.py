@@ -1,0 +1,145 @@
+"""Keeps one narrow row for each vote, so that the figures need not read the log.
+
+It follows the leaves of the sealed tree, which unlike ids have no gaps that fill later. A row
+holds no content, and can be made again from the log.
+"""
+
+from datetime import datetime
+from itertools import accumulate
+from typing import Any
+
+import orjson
+from django.db import transaction
+from django.db.models import Max
+
+from approvals.attention.breaks import BREAK, VOTES
+from approvals.attention.rules import Keys
+from approvals.models import Bookmark, Checkpoint, Vote
+from approvals.words import Kind
+from audit.events import Event
+from audit.models import Entry, Leaf
+from audit.reports.figures import QUICK
+from audit.reports.scope import has
+
+BOOKMARK = "votes"
+BATCH = 2000  # Leaves.
+LONGEST = 3600  # Seconds. A page that stood open for longer was not being read.
+KINDS = ("plan", "action", "result")
+APPROVED, EDITED, REJECTED = "approved", "edited", "rejected"
+
+
+def follow() -> None:
+    """Reads until the index covers all that is sealed now."""
+    through = _sealed()
+    while read_on() < through:
+        pass
+
+
+def unread() -> int:
+    return _sealed() - _position()
+
+
+def read_on() -> int:
+    """One batch. Returns how many leaves the index covers."""
+    start = _position()
+    leaves = Leaf.objects.filter(index__gte=start).order_by("index")
+    batch = list(leaves.values_list("index", "entry_id", "entry__type")[:BATCH])
+    if not batch:
+        return start
+    rows = _rows({entry: leaf for leaf, entry, type in batch if type in VOTES})
+    end: int = batch[-1][0] + 1
+    with transaction.atomic():
+        # Of two readers of one batch, the database lets one move the bookmark.
+        if Bookmark.objects.filter(name=BOOKMARK, position=start).update(position=end):
+            Vote.objects.bulk_create(rows)
+    return end
+
+
+def _position() -> int:
+    return Bookmark.objects.get_or_create(name=BOOKMARK)[0].position
+
+
+def _sealed() -> int:
+    last: int | None = Leaf.objects.aggregate(last=Max("index"))["last"]
+    return 0 if last is None else last + 1
+
+
+def _rows(leaves: dict[int, int]) -> list[Vote]:
+    entries = Entry.objects.with_bodies().filter(id__in=leaves).order_by("time", "id")
+    events = {entry.id: entry.event() for entry in entries.iterator(100)}
+    votes = {id: vote for id, vote in events.items() if vote.entry.get("kind") in KINDS}
+    opened = _requests({vote.entry.get("checkpoint", "") for vote in votes.values()})
+    entered = _entered({each["stream"] for each in opened.values() if each["step"].count(".") > 1})
+    keys, sittings, rows = Keys(), _Sittings(), []
+    for id, vote in votes.items():
+        if (asked := opened.get(vote.entry.get("checkpoint", ""))) is None:
+            continue  # A damaged log must still get its report.
+        drill = "drill" in vote.entry
+        actor, outcome, version = vote.entry["actor"], outcome_of(vote), asked["versions"]["policy"]
+        seen_ms = vote.body.get("seen_ms")
+        # Through the API nothing is shown, but nobody looked for longer than the request waited.
+        waited = (vote.time - datetime.fromisoformat(asked["time"])).total_seconds()
+        took = waited if seen_ms is None else seen_ms / 1000
+        ruled = asked["kind"] == Kind.ACTION and "tool" in asked
+        row = Vote(
+            entry_id=id,
+            leaf=leaves[id],
+            time=vote.time,
+            actor=actor,
+            kind=asked["kind"],
+            flows=f",{','.join(_flows(asked, entered))},",
+            outcome=outcome,
+            seconds=None if seen_ms is None else min(round(took), LONGEST),
+            quick=outcome == APPROVED and took <= QUICK.total_seconds(),
+            place=0 if drill else sittings.place(actor, vote.time),
+            rule=keys.of(asked["rule"], version, asked["tool"]) if ruled else "",
+            policy=version,
+            drill=drill,
+        )
+        rows.append(row)
+    return rows
+
+
+def outcome_of(vote: Event) -> str:
+    if vote.verdict in ("reject", "send_back"):
+        return REJECTED
+    return EDITED if vote.entry.get("edited") else APPROVED
+
+
+def _requests(ids: set[str]) -> dict[str, dict[str, Any]]:
+    """The entries that opened these checkpoints."""
+    rows = Checkpoint.objects.filter(id__in=ids).only("run_id", "seq")
+    streams, seqs = {row.stream for row in rows}, {row.seq for row in rows}
+    lines = Entry.objects.filter(stream__in=streams, seq__in=seqs).values_list("type", "line")
+    entries = (orjson.loads(line) for type, line in lines if type == "checkpoint.opened")
+    return {entry["checkpoint"]: entry for entry in entries}
+
+
+def _entered(streams: set[str]) -> dict[tuple[str, str], str]:
+    """Each nested flow in these runs, by stream and step."""
+    found = Entry.objects.filter(has("type", "flow.entered"), stream__in=streams)
+    entries = map(orjson.loads, found.values_list("line", flat=True))
+    return {(entry["stream"], entry["step"]): entry["nested"] for entry in entries}
+
+
+def _flows(asked: dict[str, Any], entered: dict[tuple[str, str], str]) -> list[str]:
+    """An entry names only its outermost and innermost flow. Step keys tell those between."""
+    steps = accumulate(asked["step"].split("."), "{}.{}".format)
+    between = filter(None, (entered.get((asked["stream"], step)) for step in steps))
+    return list(dict.fromkeys([asked["root"], *between, asked["flow"]]))
+
+
+class _Sittings:
+    """Numbers each reviewer's decisions, starting again after a break."""
+
+    def __init__(self) -> None:
+        self._last: dict[str, tuple[datetime, int] | None] = {}
+
+    def place(self, actor: str, time: datetime) -> int:
+        if actor not in self._last:
+            earlier = Vote.objects.filter(actor=actor, drill=False).order_by("-time")
+            self._last[actor] = earlier.values_list("time", "place").first()
+        last = self._last[actor]
+        place = last[1] + 1 if last and time - last[0] < BREAK else 1
+        self._last[actor] = (time, place)
+        return place
