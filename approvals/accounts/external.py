@@ -49,7 +49,7 @@ def granted(claims: dict[str, Any]) -> tuple[set[str], set[str]]:
     theirs = claims.get(given.groups_claim)
     theirs = theirs if isinstance(theirs, list) else [theirs]
     grants = [grant for name, grant in given.groups.items() if name in theirs]
-    roles = {role for grant in grants for role in grant.roles}
+    roles: set[str] = {role for grant in grants for role in grant.roles}
     groups = {group for grant in grants for group in grant.groups}
     return roles, groups if Role.REVIEWER in roles else set()
 
@@ -57,11 +57,11 @@ def granted(claims: dict[str, Any]) -> tuple[set[str], set[str]]:
 def link(by: Actor, user: User, sub: str) -> None:
     """Hands an account to the provider, and ends its password, second factors and sessions."""
     if user.is_agent:
-        raise Invalid("An agent cannot sign in.")
+        raise Invalid(_("An agent cannot sign in."))
     with transaction.atomic():
         log.lock(users.stream_of_user(user))
         if User.objects.filter(external_id=external_id(sub)).exists():
-            raise Invalid("This identity already belongs to a user.")
+            raise Invalid(_("This identity already belongs to a user."))
         factors.reset(by, user)
         user.external_id = external_id(sub)
         user.set_unusable_password()

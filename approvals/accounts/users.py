@@ -41,7 +41,7 @@ def find_user(name: str) -> User | None:
 def user_named(name: str) -> User:
     if user := find_user(name):
         return user
-    raise NotFound(f"There is no user named {name!r}.")
+    raise NotFound(_("There is no user named %(name)r.") % {"name": name})
 
 
 def new_password() -> str:
@@ -204,11 +204,12 @@ def _give_roles(user: User, roles: Iterable[str]) -> list[Role]:
     wanted = set(roles)
     held = [role for role in Role if role in wanted]
     if unknown := wanted.difference(held):
-        raise Invalid(f"There is no role {min(unknown)!r}. The roles are {', '.join(Role)}.")
+        message = _("There is no role %(name)r. The roles are %(roles)s.")
+        raise Invalid(message % {"name": min(unknown), "roles": ", ".join(Role)})
     if not held and not user.external_id:
-        raise Invalid(f"A user needs at least one role: {', '.join(Role)}.")
+        raise Invalid(_("A user needs at least one role: %(roles)s.") % {"roles": ", ".join(Role)})
     if Role.AGENT in held and len(held) > 1:
-        raise Invalid("An agent holds no other role.")
+        raise Invalid(_("An agent holds no other role."))
     for role in Role:
         setattr(user, f"is_{role}", role in held)
     return held
@@ -235,9 +236,9 @@ def _hashed(user: User, password: str) -> str:
     if user.is_agent:
         raise Invalid(_("An agent has no password. Give it a token."))
     if user.external_id:
-        raise Invalid("This person signs in through single sign-on, and has no password here.")
+        raise Invalid(_("This person signs in through single sign-on, and has no password here."))
     if len(password) > MAX_PASSWORD:
-        raise Invalid(f"A password has at most {MAX_PASSWORD} characters.")
+        raise Invalid(_("A password has at most %(count)d characters.") % {"count": MAX_PASSWORD})
     try:
         validate_password(password, user)
     except ValidationError as error:

@@ -16,16 +16,16 @@ from audit.pages.paging import page_of
 from tests.support.backend import ROOT
 
 EVERYONE = ["Runs", "Shop", "API docs"]
-STEERING = ["Policy", "Flows", "Controls"]
-EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
+STEERING = ["Policy", "Flows", "Controls", "Teams"]
+EVIDENCE = ["Report", "Attention", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 
 
 @pytest.mark.parametrize(
     ("name", "home", "sections"),
     [
-        ("rita", "/inbox", ["Inbox", *EVERYONE]),
+        ("rita", "/inbox", ["Inbox", "Runs", "Absences", "Shop", "API docs"]),
         ("carla", "/report", [*EVERYONE, *STEERING, *EVIDENCE]),
-        ("adam", "/runs", [*EVERYONE, *STEERING, "Deploys", *EVIDENCE]),
+        ("adam", "/runs", [*EVERYONE, *STEERING, "Deploys", "People", "Outbox", *EVIDENCE]),
     ],
 )
 def test_each_role_gets_its_own_work(cast, name, home, sections):
