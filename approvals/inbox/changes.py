@@ -4,7 +4,9 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from approvals.gate.bounds import Bound
+from django.utils.translation import gettext as _
+
+from approvals.gate.bounds import Bound, PlanStep
 from approvals.inbox.wording import label_of
 from audit.events import Event
 from audit.values import Json, canonical
@@ -30,6 +32,12 @@ def between(before: Mapping[str, Json], after: Mapping[str, Json]) -> list[Chang
 
 
 def edits(opened: Event | None, decided: Event) -> list[Changed]:
+    """What a reviewer changed in a call or a plan."""
+    if "plan" in decided.body:
+        steps = decided.body["plan"]["steps"]
+        proposed = opened.body["plan"]["steps"] if opened and "plan" in opened.body else steps
+        pairs = enumerate(zip(proposed, steps, strict=True), 1)
+        return [row for number, pair in pairs for row in _narrowed(number, *pair)]
     if "arguments" not in decided.body:
         return []
     proposed = opened.body.get("arguments", {}) if opened else {}
@@ -60,6 +68,25 @@ def against_plan(opened: Event) -> list[Compared]:
     ]
 
 
+def _narrowed(number: int, before: PlanStep, after: PlanStep) -> list[Changed]:
+    step = _("Step %(number)s") % {"number": number}
+    if after.get("struck"):
+        summary = (after.get("preview") or {}).get("summary") or after["tool"]
+        return [Changed(step, summary, _("Struck"))]
+    rows = between(_bounds(before), _bounds(after))
+    return [row._replace(label=f"{step} / {row.label}") for row in rows]
+
+
+def _bounds(step: PlanStep) -> dict[str, Json]:
+    bounds: dict[str, Json] = {_("Number of calls"): step["times"]}
+    for name, bound in step["arguments"].items():
+        label, shown = label_of(name), bound["shown"]
+        if bound["limit"] == "at_most":
+            label = _("%(name)s, at most") % {"name": label}
+        bounds[label] = shown[0] if len(shown) == 1 else shown or _("any value")
+    return bounds
+
+
 def _arguments(before: Mapping[str, Json], after: Mapping[str, Json]) -> list[Changed]:
     return [row._replace(label=label_of(row.label)) for row in between(before, after)]
 
@@ -68,12 +95,12 @@ def _binding(preview: Mapping[str, Json] | None) -> dict[str, Json]:
     """The parts of a preview that an approval is bound to, each under a label of its own."""
     if not preview:
         return {}
-    parts = {"Summary": preview["summary"]}
+    parts = {_("Summary"): preview["summary"]}
     seen: Counter[str] = Counter()
     for row in (row for row in preview["rows"] if not row["informative"]):
         seen[label := str(row["label"])] += 1
         label += f" ({seen[label]})" if seen[label] > 1 else ""
-        parts |= {f"{label}, before the call": row["before"]}
-        parts |= {f"{label}, after the call": row["after"]}
-    parts |= {f"Fact {name}": value for name, value in preview["facts"].items()}
-    return parts | {"Warnings": preview["warnings"], "Button": preview["button"]}
+        parts |= {_("%(label)s, before the call") % {"label": label}: row["before"]}
+        parts |= {_("%(label)s, after the call") % {"label": label}: row["after"]}
+    parts |= {_("Fact %(name)s") % {"name": n}: value for n, value in preview["facts"].items()}
+    return parts | {_("Warnings"): preview["warnings"], _("Button"): preview["button"]}

@@ -3,24 +3,31 @@
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
+from django.utils.html import escape, format_html
+from django.utils.safestring import SafeString, mark_safe
+from django.utils.translation import gettext as _
+
+from approvals.inbox import sentences
 from approvals.visibility import runs_for
 from audit.access import Actor
 from audit.events import Event
+from audit.language import gettext_noop
+from audit.pages.text import visible
 from audit.values import Json
 
 _SOURCES = {
-    "dial": "The dial that an admin set for the flow",
-    "freeze": "A freeze that an admin set",
-    "once": "The tool's own check for repeats",
-    "providers": "The policy's list of model providers",
-    "ceiling": "The policy's ceiling for one run",
+    "dial": gettext_noop("The dial that an admin set for the flow"),
+    "freeze": gettext_noop("A freeze that an admin set"),
+    "once": gettext_noop("The tool's own check for repeats"),
+    "providers": gettext_noop("The policy's list of model providers"),
+    "ceiling": gettext_noop("The policy's ceiling for one run"),
 }
 _DEEDS = {
-    "pass": "had no objection",
-    "ask": "asked for a person",
-    "rewrite": "rewrote the arguments",
-    "redact": "redacted the result",
-    "deny": "objected",
+    "pass": gettext_noop("Guard %(name)s had no objection."),
+    "ask": gettext_noop("Guard %(name)s asked for a person."),
+    "rewrite": gettext_noop("Guard %(name)s rewrote the arguments."),
+    "redact": gettext_noop("Guard %(name)s redacted the result."),
+    "deny": gettext_noop("Guard %(name)s objected."),
 }
 
 
@@ -32,16 +39,23 @@ class Source(NamedTuple):
 
 def source(rule: str) -> Source:
     if rule in _SOURCES:
-        return Source(_SOURCES[rule])
+        return Source(_(_SOURCES[rule]))
     if rule.startswith("guard:"):
-        return Source("Guard", rule.removeprefix("guard:"))
-    return Source("Rule", rule, rule.rpartition(":")[0])
+        return Source(_("Guard"), rule.removeprefix("guard:"))
+    return Source(_("Rule"), rule, rule.rpartition(":")[0])
 
 
-def deed(note: Mapping[str, Json], event: Event) -> str:
+def reason_of(ground: Mapping[str, Json]) -> str:
+    """What an admin or a guard's author wrote stays as written. Their rules' ids have a colon."""
+    return str(ground["reason"] if ":" in ground["rule"] else sentences.local(ground["reason"]))
+
+
+def deed(note: Mapping[str, Json], event: Event) -> SafeString:
+    words = _(_DEEDS[note["did"]])
     if note["did"] == "rewrite" and "tool" not in event.entry:
-        return "rewrote the data before it went to the model"
-    return _DEEDS.get(note["did"], str(note["did"]))
+        words = _("Guard %(name)s rewrote the data before it went to the model.")
+    name = format_html("<code>{}</code>", visible(note["name"]))
+    return mark_safe(escape(words) % {"name": name})
 
 
 def probabilistic(event: Event) -> bool:

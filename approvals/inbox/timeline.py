@@ -7,9 +7,11 @@ from typing import Any
 
 from django.db.models import Exists, OuterRef, QuerySet, Subquery
 from django.db.models.functions import Left
+from django.utils.translation import pgettext_lazy
 
 from approvals.inbox import changes, grounds, wording
 from approvals.models import Checkpoint, Run
+from approvals.teams.events import TYPES as TEAM_EVENTS
 from approvals.visibility import checkpoints_for
 from audit.access import Actor
 from audit.events import Event
@@ -37,7 +39,8 @@ DRAWN_BY = {
         "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
         "late": "step.late",
         "wait": "checkpoint.opened checkpoint.voted checkpoint.decided checkpoint.expired "
-        "checkpoint.withdrawn",
+        "checkpoint.withdrawn checkpoint.answered",
+        "team": " ".join(TEAM_EVENTS),
     }.items()
     for type in types.split()
 }
@@ -55,7 +58,22 @@ OUTCOMES = {
     "checkpoint.voted": "waiting",
     "checkpoint.withdrawn": "withdrawn",
 }
-PAST = {"approve": "approved", "reject": "rejected", "deny": "denied"}
+PAST = {
+    "approve": "approved",
+    "reject": "rejected",
+    "deny": "denied",
+    "send_back": "sent_back",
+    "answer": "answered",
+}
+# Those that `badge` has no words for.
+OUTCOME_WORDS = {
+    "started": pgettext_lazy("badge", "Started"),
+    "asked": pgettext_lazy("badge", "Asked"),
+    "no_outcome": pgettext_lazy("badge", "No outcome"),
+    "attempt_failed": pgettext_lazy("badge", "Attempt failed"),
+    "withdrawn": pgettext_lazy("badge", "Withdrawn"),
+    "result_withheld": pgettext_lazy("badge", "Result withheld"),
+}
 
 
 @dataclass
@@ -67,7 +85,11 @@ class Line:
     checkpoint: Checkpoint | None  # With `visible`: whether the viewer may open it.
     intent: Event | None = None  # The step's latest, up to and including this event.
     attempt: int = 0
-    edits: list[changes.Changed] = field(default_factory=list)
+    asked: Event | None = None  # For a decision, what it answers.
+
+    @property
+    def edits(self) -> list[changes.Changed]:
+        return changes.edits(self.asked, self.event)
 
     @property
     def template(self) -> str:
@@ -104,7 +126,7 @@ class Span:
             line.intent, line.attempt = line.event, line.attempt + 1
         if line.event.type == "checkpoint.decided":
             asked = (e for e in reversed(self.events) if e.type == "checkpoint.opened")
-            line.edits = changes.edits(next(asked, None), line.event)
+            line.asked = next(asked, None)
         self.lines.append(line)
 
     @property
@@ -139,8 +161,9 @@ class Span:
 
     @property
     def outcome(self) -> str:
-        # The run never acts on a late result, so it changes nothing here.
-        last = next((e for e in reversed(self.events) if e.type != "step.late"), self.first)
+        # The run never acts on a late result or on a team's notes, so they change nothing here.
+        aside = ("step.late", *TEAM_EVENTS)
+        last = next((e for e in reversed(self.events) if e.type not in aside), self.first)
         verdict = last.verdict or ""
         took_effect = last.type == "tool.result" or verdict == "happened"
         if last.body.get("withheld") or (took_effect and "error" in last.body):
@@ -148,6 +171,10 @@ class Span:
         if last.type == "guard.ruled" and verdict == "allow":
             return "completed"
         return OUTCOMES.get(last.type) or PAST.get(verdict, verdict)
+
+    @property
+    def outcome_words(self) -> str:
+        return str(OUTCOME_WORDS.get(self.outcome, ""))
 
     @property
     def tone(self) -> str:
@@ -159,7 +186,8 @@ class Span:
 
     @property
     def took(self) -> timedelta:
-        return self.lines[-1].event.time - self.first.time
+        own = (event for event in reversed(self.events) if event.type not in TEAM_EVENTS)
+        return next(own, self.first).time - self.first.time
 
 
 @dataclass
@@ -212,11 +240,16 @@ def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | 
     visible = Exists(checkpoints_for(actor).filter(id=OuterRef("id")))
     checkpoints = Checkpoint.objects.annotate(visible=visible).in_bulk(ids)
     spans: dict[str | int, Span] = {}
+    asking: dict[str, str] = {}  # A team's notes name no step, only its checkpoint.
     for line in lines:
         entry = line.event.entry
         line.checkpoint = checkpoints.get(entry.get("checkpoint"))
-        spans.setdefault(entry.get("step") or entry["seq"], Span(entry.get("step"))).add(line)
-    names = names_of(entry.actor for entry in entries)
+        if line.event.type == "checkpoint.opened":
+            asking[entry["checkpoint"]] = entry["step"]
+        step = entry.get("step") or asking.get(entry.get("checkpoint", ""))
+        spans.setdefault(step or entry["seq"], Span(step)).add(line)
+    people = (line.event.entry.get(n) for line in lines for n in ("actor", "to", "taken_from"))
+    names = names_of(filter(None, people))
     preceding = entries[0].seq if entries and entries[0].seq > 1 else None
     runs = grounds.visible_runs(actor, (line.event for line in lines))
     return Timeline(run_id, _guards_under_steps(spans), names, preceding, following, runs)

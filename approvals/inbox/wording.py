@@ -4,21 +4,61 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from django.utils.text import capfirst
+from django.utils.translation import gettext as _
+from django.utils.translation import ngettext
 
 from approvals.checkpoints import requests
-from approvals.words import Kind
+from approvals.checkpoints.votes import held
+from approvals.gate.foresight import BY_PLAN
+from approvals.inbox import sentences
+from approvals.words import REQUESTER, Kind
+from audit import language
 from audit.events import Event
+from audit.language import gettext_noop
+from audit.templatetags.ui import BADGES
 
+_SUBJECTS = {
+    "plan": gettext_noop("the plan in run %(run)s"),
+    "departure": gettext_noop("the change of plan in run %(run)s"),
+    "call": gettext_noop("the call of %(tool)s in run %(run)s"),
+    "model": gettext_noop("the model call in run %(run)s"),
+    "result": gettext_noop("the result in run %(run)s"),
+    "question": gettext_noop("the question in run %(run)s"),
+}
+# The subject is the object of each sentence, so that a language with cases needs only one form.
 _NEXT = {
-    "plan": "You approved {}. The run goes on, and is held to it.",
-    "action": "You approved {}. It runs now, unless its preview or the policy has changed.",
-    "edited": "You approved {} with your changes. It runs if they pass the plan and the policy.",
-    "raised": "You raised a number in {}, so it cannot run until someone else approves it.",
-    "voted": "You approved {}. It waits until enough others have approved it too.",
-    "reject": "You rejected {}. It does not run, and the flow is told your reason.",
-    "happened": "You recorded that {} happened. The run goes on without repeating it.",
-    "not_happened": "You recorded that {} did not happen. It is tried again if the policy "
-    "allows, with a new approval where one is needed.",
+    "plan": gettext_noop("You approved %(subject)s. The run goes on, and is held to it."),
+    "action": gettext_noop(
+        "You approved %(subject)s. It runs now, unless its preview or the policy has changed."
+    ),
+    "result": gettext_noop("You approved %(subject)s. It is released, and the run goes on."),
+    "edited action": gettext_noop(
+        "You approved %(subject)s with your changes. It runs if they pass the plan and the policy."
+    ),
+    "edited": gettext_noop(
+        "You approved %(subject)s with your changes. The run goes on with them."
+    ),
+    "again": gettext_noop(
+        "You approved %(subject)s with your changes. Others must now approve it as changed."
+    ),
+    "raised": gettext_noop(
+        "You changed %(subject)s and raised a number, so it waits until someone else approves it."
+    ),
+    "voted": gettext_noop(
+        "You approved %(subject)s. It waits until enough others have approved it too."
+    ),
+    "reject": gettext_noop(
+        "You rejected %(subject)s. It goes no further, and the flow is told your reason."
+    ),
+    "send_back": gettext_noop("You sent back %(subject)s. The flow is told what to change."),
+    "answer": gettext_noop("You answered %(subject)s. The run goes on with your answer."),
+    "happened": gettext_noop(
+        "You recorded %(subject)s as having happened. The run goes on without repeating it."
+    ),
+    "not_happened": gettext_noop(
+        "You recorded %(subject)s as not having happened. It is tried again if the policy allows, "
+        "with a new approval where one is needed."
+    ),
 }
 
 
@@ -38,20 +78,24 @@ def asks_model(event: Event) -> bool:
 
 
 def consequence(opened: Event) -> str:
-    tool = opened.entry.get("tool")
+    tool, body = opened.entry.get("tool"), opened.body
     if asks_model(opened):
-        return _preview(opened, "summary") or "Sends data to a model"
+        return sentences.local(_preview(opened, "summary")) or _("Sends data to a model")
+    if opened.entry["kind"] == Kind.RESULT:
+        return str(body.get("title") or _("A result to release"))
+    if opened.entry["kind"] == Kind.QUESTION:
+        return str(body.get("question") or _("A question"))
     if not tool:
-        return str(opened.body.get("plan", {}).get("title") or "A plan")
-    return str(_preview(opened, "summary") or f"Calls {tool}")
+        return str(body.get("plan", {}).get("title") or _("A plan"))
+    return _preview(opened, "summary") or _("Calls %(tool)s") % {"tool": tool}
 
 
 def kind(opened: Event) -> str:
     word = str(opened.entry["kind"])
-    departs = word == Kind.PLAN and "tool" in opened.entry
     if asks_model(opened):
-        return "Model call"
-    return "Change of plan" if departs else label_of(word)
+        return _("Model call")
+    departs = word == Kind.PLAN and "tool" in opened.entry
+    return _("Change of plan") if departs else str(BADGES[word])
 
 
 def effect(opened: Event) -> str | None:
@@ -59,46 +103,81 @@ def effect(opened: Event) -> str | None:
     if asks_model(opened):
         return None  # "Read" would play down that data leaves.
     steps = opened.body.get("plan", {}).get("steps", [])
-    planned = {step["effect"] for step in steps}
+    planned = {step["effect"] for step in steps if not step.get("struck")}
     gravest = (word for word in ("irreversible", "reversible", "read") if word in planned)
     return opened.entry.get("effect") or next(gravest, None)
 
 
 def button(opened: Event) -> str:
     if asks_model(opened):
-        return "Approve sending this to the model"
+        return _("Approve sending this to the model")
+    if opened.entry["kind"] == Kind.RESULT:
+        return _("Release this result")
     if opened.entry["kind"] != Kind.PLAN:
-        return _preview(opened, "button") or f"Approve this call of {opened.entry['tool']}"
+        return _preview(opened, "button") or _("Approve this call of %(tool)s") % opened.entry
     if "tool" in opened.entry:
-        return "Approve this change of plan"
-    return f"Approve this {len(opened.body['plan']['steps']):,}-step plan"
+        return _("Approve this change of plan")
+    steps = zip(opened.body["plan"]["steps"], opened.body["then"], strict=True)
+    kept = [(step["times"], then) for step, then in steps if not step.get("struck")]
+    if calls := sum(times for times, then in kept if then == BY_PLAN):
+        words = ngettext(
+            "Approve the plan and run %(count)s call",
+            "Approve the plan and run %(count)s calls",
+            calls,
+        )
+        return words % {"count": language.number(calls)}
+    words = ngettext(
+        "Approve this %(count)s-step plan", "Approve this %(count)s-step plan", len(kept)
+    )
+    return words % {"count": language.number(len(kept))}
 
 
 def needed(opened: Event, votes: Sequence[Event] = ()) -> list[Need]:
     needs: Mapping[str, int] = opened.body.get("needs", {})
+    handling = requests.handling_of(opened)
+    # An approval ends with its own vote. Any other answer has only the groups.
+    given = [
+        held((vote.body.get("votes") or [{"groups": (), **vote.body}])[-1], handling)
+        for vote in votes
+    ]
     return [
-        Need(
-            f"{quorum} reviewer{'s' * (quorum > 1)}{f' from {group}' if group else ''}",
-            quorum,
-            sum(group in ("", *vote.body.get("groups", ())) for vote in votes),
-        )
+        Need(_who(group, needs[group]), needs[group], sum(group in each for each in given))
         for group in requests.deciding_groups(needs) or sorted(needs)
-        for quorum in [needs[group]]
     ]
 
 
 def what_happens_next(decided: Event, run: str) -> str:
     """Holds nothing from a body: it travels in a cookie, where erasure cannot reach."""
-    tool, plan = decided.entry.get("tool"), decided.entry["kind"] == Kind.PLAN
-    subject = ("the change of plan" if tool else "the plan") if plan else f"the call of {tool}"
-    if asks_model(decided):
-        subject = "the model call"
-    outcome = decided.verdict or "voted"
+    tool, subject = decided.entry.get("tool"), decided.entry["kind"]
+    if tool:
+        subject = "departure" if subject == Kind.PLAN else "call"
+    elif asks_model(decided):
+        subject = "model"
+    named = _(_SUBJECTS[subject]) % {"tool": tool, "run": run}
+    return _(_NEXT[_outcome(decided)]) % {"subject": named}
+
+
+def _outcome(decided: Event) -> str:
+    if decided.verdict != "approve":
+        return decided.verdict or "voted"
     if decided.body.get("raised"):
-        outcome = "raised"
-    elif outcome == "approve":
-        outcome = "edited" if "arguments" in decided.body else decided.entry["kind"]
-    return _NEXT[outcome].format(f"{subject} in run {run}")
+        return "raised"
+    if decided.body.get("again"):
+        return "again"
+    if decided.entry.get("edited"):
+        return "edited action" if "arguments" in decided.body else "edited"
+    return str(decided.entry["kind"])
+
+
+def _who(group: str, quorum: int) -> str:
+    if group == REQUESTER:
+        return _("the requester")
+    words = ngettext("%(count)s reviewer", "%(count)s reviewers", quorum)
+    if group:
+        words = ngettext(
+            "%(count)s reviewer from %(group)s", "%(count)s reviewers from %(group)s", quorum
+        )
+    return words % {"count": quorum, "group": group}
 
 
 def _preview(opened: Event, part: str) -> str:

@@ -1,16 +1,25 @@
 """Filters that put checkpoints and plans into words."""
 
 from collections.abc import Mapping
-from itertools import zip_longest
 from typing import Any
 
 from django import template
+from django.utils.text import get_text_list
+from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
 
-from approvals.inbox import changes, grounds, wording
+from approvals.inbox import changes, differences, grounds, oddities, sentences, wording
+from approvals.inbox.review import Review
 from audit.events import Event
 from audit.values import Json, canonical
 
 BRIEF = 400  # Bytes of JSON that a timeline shows without a click.
+TOKENS = {
+    "input": pgettext_lazy("tokens", "input"),
+    "output": pgettext_lazy("tokens", "output"),
+    "cache_read": pgettext_lazy("tokens", "cache read"),
+    "cache_write": pgettext_lazy("tokens", "cache write"),
+}
 
 register = template.Library()
 for function in (wording.consequence, wording.kind, wording.effect, wording.button, wording.needed):
@@ -20,7 +29,10 @@ register.filter(wording.asks_model)
 register.filter(changes.since_approval)
 register.filter(changes.against_plan)
 register.filter(changes.rewritten)
-for ground_words in (grounds.source, grounds.deed, grounds.probabilistic):
+register.filter("differs_from", lambda after, before: differences.fields(before, after))
+register.filter("oddities", oddities.of_checkpoint)
+register.filter("said", sentences.local)
+for ground_words in (grounds.source, grounds.reason_of, grounds.deed, grounds.probabilistic):
     register.filter(ground_words)
 
 
@@ -31,9 +43,13 @@ def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
 
 
 @register.filter
-def foreseen(opened: Event) -> list[tuple[Json, str | None]]:
-    """A plan's steps, each with the verdict that the policy is expected to give."""
-    return list(zip_longest(opened.body["plan"]["steps"], opened.body["then"]))
+def awaited(opened: Event) -> str:
+    return get_text_list([need.who for need in wording.needed(opened)], _("and"))
+
+
+@register.filter
+def token_words(name: str) -> str:
+    return str(TOKENS.get(name, name))
 
 
 @register.filter
@@ -50,3 +66,9 @@ def seconds(milliseconds: int | None) -> float | None:
 def joined(texts: list[str]) -> str:
     """Django's `join` escapes, and `visible` would then escape a second time."""
     return " · ".join(texts)
+
+
+@register.filter
+def editable(review: Review) -> bool:
+    """Whether this person can still approve it, and so is offered its inputs."""
+    return review.decidable and not (review.voted or review.barred)

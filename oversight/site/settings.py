@@ -176,6 +176,7 @@ CONTENT_SECURITY_POLICY = {
     }
 }
 DATA_UPLOAD_MAX_MEMORY_SIZE = 5 * 2**20
+DATA_UPLOAD_MAX_NUMBER_FIELDS = 2500  # A plan of 1,000 steps, each struck or narrowed.
 
 USE_TZ = True
 TIME_ZONE = "UTC"
