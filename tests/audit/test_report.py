@@ -101,8 +101,11 @@ def missing(built, paragraph):
 def all_figures(part):
     if isinstance(part, dict) and "shown" in part:
         yield part
-    elif isinstance(part, dict | list):
-        for each in part.values() if isinstance(part, dict) else part:
+    elif isinstance(part, dict):
+        # Attention has rates and times, which are no counts of events.
+        yield from all_figures([each for name, each in part.items() if name != "attention"])
+    elif isinstance(part, list):
+        for each in part:
             yield from all_figures(each)
 
 
