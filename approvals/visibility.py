@@ -1,6 +1,7 @@
 """Who sees which runs and checkpoints. Every lookup goes through here."""
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.utils.translation import gettext as _
 
 from approvals.models import Checkpoint, Run
 from approvals.words import is_id
@@ -61,11 +62,11 @@ def inbox_for(actor: Actor) -> QuerySet[Checkpoint]:
 def get_run(actor: Actor, run_id: str) -> Run:
     if is_id(run_id) and (run := runs_for(actor).filter(id=run_id).first()):
         return run
-    raise NotFound("There is no such run, or it is not yours to see.")
+    raise NotFound(_("There is no such run, or it is not yours to see."))
 
 
 def get_checkpoint(actor: Actor, checkpoint_id: str) -> Checkpoint:
     visible = checkpoints_for(actor).select_related("run")
     if is_id(checkpoint_id) and (checkpoint := visible.filter(id=checkpoint_id).first()):
         return checkpoint
-    raise NotFound("There is no such checkpoint, or it is not yours to see.")
+    raise NotFound(_("There is no such checkpoint, or it is not yours to see."))

@@ -51,7 +51,7 @@ def produce(
         raise Stale(
             _("A ticked text has been erased, or is not this person's. Check the rest again.")
         )
-    body = {"scope": scope._asdict(), "released": keys, "contact": contact.strip()}
+    body: Json = {"scope": scope._asdict(), "released": keys, "contact": contact.strip()}
     body |= {"language": language or get_language(), "time_zone": get_current_timezone_name()}
     fields = {"run": run_id, "submission": submission or None}
     explained = event("run.explained", body, by.id, root=run.root, flow=run.flow, **fields)

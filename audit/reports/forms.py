@@ -4,6 +4,7 @@ from typing import Any
 
 from django import forms
 from django.utils import timezone
+from django.utils.text import format_lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext_lazy
 
@@ -69,7 +70,11 @@ class ScopeForm(forms.Form):
             (DATES, gettext_lazy("Other dates")),
         ],
         widget=forms.RadioSelect,
-        error_messages={"invalid_choice": gettext_lazy("There is no period “%(value)s”.")},
+        error_messages={
+            "invalid_choice": format_lazy(
+                gettext_lazy("The period must be one of {names}."), names=", ".join(PRESETS)
+            )
+        },
     )
     since = Day(label=pgettext_lazy("day", "From"), required=False)
     until = Day(label=pgettext_lazy("day", "To"), required=False)

@@ -36,7 +36,7 @@ SECTIONS: dict[Words, list[Section]] = {
         Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
         Section(gettext_lazy("Absences"), "absences", "calendar", (Role.REVIEWER,)),
         Section(gettext_lazy("Shop"), "shop", "shop", PEOPLE if settings.SHOP else ()),
-        Section("API docs", "api:docs", "code", PEOPLE),
+        Section(gettext_lazy("API docs"), "api:docs", "code", PEOPLE),
     ],
     gettext_lazy("Steering"): [
         Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
