@@ -10,7 +10,7 @@ from pydantic import TypeAdapter, ValidationError
 
 from approvals import catalog
 from approvals.inbox import numbers
-from approvals.policy import clauses
+from approvals.policy import clauses, faults
 from approvals.policy.clauses import Clause, Literal
 from approvals.policy.rules import CHECKPOINTS, Amount
 from approvals.trials.tester import with_point
@@ -87,7 +87,7 @@ def number(typed: str) -> Decimal:
 
 
 def cause_of(fault: Any) -> str:
-    cause = str(fault["msg"]).removeprefix("Value error, ")
+    cause = faults.cause_of(fault["msg"])
     return f"{cause[0].upper()}{cause[1:]}."
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
+from django.utils.translation import gettext as _
+
 if TYPE_CHECKING:
     from cel import Program
 
@@ -28,23 +30,30 @@ def compiled(source: str) -> "Program":
 
 def check(source: str) -> str:
     if not source:
-        raise ValueError("the condition is empty. Write one, or remove the key")
+        raise ValueError(_("the condition is empty. Write one, or remove the key"))
     try:
         program = compiled(source)
     except ValueError as error:
         cause = str(error).partition("ERROR: <input>:")[2].partition(" expecting")[0]
-        cause = cause.replace("'\xa0'", "a no-break space. Type an ordinary space in its place")
-        raise ValueError(f"not valid CEL at {cause.splitlines()[0] if cause else 1}") from None
+        cause = cause.replace("'\xa0'", _("a no-break space. Type an ordinary space in its place"))
+        place = cause.splitlines()[0] if cause else 1
+        raise ValueError(_("not valid CEL at %(place)s") % {"place": place}) from None
     known = {*NAMES, *_TYPE_NAMES, *_BOUND_BY_MACRO.findall(source)}
     for name in program.variables():
         if name not in known and name.isidentifier():
             raise ValueError(
-                f"unknown name `{name}`. A condition can read {', '.join(NAMES)}; "
-                f'write args.{name} for an argument, or "{name}" for text'
+                _(
+                    "unknown name `%(name)s`. A condition can read %(names)s; write "
+                    'args.%(name)s for an argument, or "%(name)s" for text'
+                )
+                % {"name": name, "names": ", ".join(NAMES)}
             )
     for name in program.functions():
         if name not in FUNCTIONS and name.isidentifier():
-            raise ValueError(f"unknown function `{name}`. There are {', '.join(FUNCTIONS)}")
+            raise ValueError(
+                _("unknown function `%(name)s`. There are %(names)s")
+                % {"name": name, "names": ", ".join(FUNCTIONS)}
+            )
     return source
 
 

@@ -6,8 +6,12 @@ from functools import lru_cache
 from typing import Any, NamedTuple, TypeVar
 
 import yaml
+from django.contrib.humanize.templatetags.humanize import intcomma
+from django.utils.translation import gettext as _
+from django.utils.translation import gettext_lazy
 from pydantic import BaseModel, ValidationError
 
+from approvals.policy.faults import cause_of
 from approvals.policy.rules import Layer, Rule, Settings
 from approvals.words import Verdict
 from audit.errors import Invalid, TooLarge
@@ -16,11 +20,15 @@ MAX_CHARACTERS = 2_000_000
 MAX_NESTING = 10
 VERDICTS = [str(verdict) for verdict in Verdict]
 OPTIONS = [name for name in Rule.model_fields if name not in ("id", "line", "verdict", "tool")]
-QUOTE_IT = "Put quotes around a value that starts with *, ! or &, or that holds a colon."
+QUOTE_IT = gettext_lazy(
+    "Put quotes around a value that starts with *, ! or &, or that holds a colon."
+)
 _PASTED = {
-    "\t": "Indent with spaces, not tabs.",
-    "\xa0": "There is a no-break space on this line or the one before. Type a plain space.",
-    "```": "Remove the ``` lines around the text.",
+    "\t": gettext_lazy("Indent with spaces, not tabs."),
+    "\xa0": gettext_lazy(
+        "There is a no-break space on this line or the one before. Type a plain space."
+    ),
+    "```": gettext_lazy("Remove the ``` lines around the text."),
 }
 
 Fields = dict[str, yaml.Node]
@@ -29,7 +37,7 @@ M = TypeVar("M", bound=BaseModel)
 
 class Fault(Invalid):
     def __init__(self, line: int, cause: str) -> None:
-        super().__init__(f"Line {line}: {cause}")
+        super().__init__(_("Line %(line)s: %(cause)s") % {"line": line, "cause": cause})
         self.line, self.cause = line, cause
 
 
@@ -39,7 +47,7 @@ class Reading(NamedTuple):
     lines: dict[str, dict[str, int]]  # Where each key stands, by rule id.
 
 
-@lru_cache(maxsize=256)
+@lru_cache(maxsize=256)  # It keeps no exception, and so no fault in one reader's language.
 def parse(text: str, layer: str) -> Layer:
     reading = read(text, layer)
     if reading.faults:
@@ -56,7 +64,9 @@ def read(text: str, layer: str) -> Reading:
     with noting(faults):
         root = compose(text)
         if root is None:
-            raise Fault(1, "The policy is empty. To publish one without rules, write `rules: []`.")
+            raise Fault(
+                1, _("The policy is empty. To publish one without rules, write `rules: []`.")
+            )
         fields = fields_of(root, ["rules", *Settings.model_fields], faults)
         listed = fields.pop("rules", None)
         misspelt = listed is None and bool(faults)
@@ -69,7 +79,9 @@ def read(text: str, layer: str) -> Reading:
                         rules.append(found[0])
                         lines[found[0].id] = found[1]
         elif not misspelt:
-            raise fault(listed or root, "`rules` must be a list: `[]`, or a dash before each rule.")
+            raise fault(
+                listed or root, _("`rules` must be a list: `[]`, or a dash before each rule.")
+            )
     faults.sort(key=lambda each: each.line)
     return Reading(Layer(layer, tuple(rules), settings or Settings()), faults, lines)
 
@@ -84,7 +96,9 @@ def noting(faults: list[Fault]) -> Iterator[None]:
 
 def compose(text: str) -> yaml.Node | None:
     if len(text) > MAX_CHARACTERS:
-        raise TooLarge(f"The text may have at most {MAX_CHARACTERS:,} characters.")
+        raise TooLarge(
+            _("The text may have at most %(most)s characters.") % {"most": intcomma(MAX_CHARACTERS)}
+        )
     try:
         _refuse_tricks(text)
         # The base loader leaves every value as text, so `no` and `010` stay what was typed.
@@ -96,7 +110,9 @@ def compose(text: str) -> yaml.Node | None:
         raise Fault(line + 1, f"{error.problem}. {advice}") from None
     except yaml.reader.ReaderError as error:
         line = text.encode()[: error.position].count(b"\n")
-        raise Fault(line + 1, f"this is not YAML: {error.reason}.") from None
+        raise Fault(
+            line + 1, _("this is not YAML: %(reason)s.") % {"reason": error.reason}
+        ) from None
     return root
 
 
@@ -105,23 +121,36 @@ def _refuse_tricks(text: str) -> None:
     depth = 0
     for token in yaml.parse(text, Loader=yaml.CBaseLoader):
         if getattr(token, "tag", None) or getattr(token, "anchor", None):
-            raise fault(token, f"YAML tags and aliases are not read. {QUOTE_IT}")
+            raise fault(
+                token, _("YAML tags and aliases are not read. %(advice)s") % {"advice": QUOTE_IT}
+            )
         depth += isinstance(token, yaml.CollectionStartEvent)
         depth -= isinstance(token, yaml.CollectionEndEvent)
         if depth > MAX_NESTING:
-            raise fault(token, f"nested more than {MAX_NESTING} levels deep.")
+            raise fault(token, _("nested more than %(most)s levels deep.") % {"most": MAX_NESTING})
 
 
 def fields_of(node: yaml.Node, known: list[str], faults: list[Fault]) -> Fields:
     if not isinstance(node, yaml.MappingNode):
-        raise fault(node, f"expected `{known[0]}: …` here.")
+        raise fault(node, _("expected `%(key)s: …` here.") % {"key": known[0]})
     fields: Fields = {}
     for key, value in node.value:
         name = key.value.strip().lower() if isinstance(key, yaml.ScalarNode) else "…"
         if name not in known:
-            faults.append(fault(key, f"unknown key `{name}`. The keys are {', '.join(known)}."))
+            faults.append(
+                fault(
+                    key,
+                    _("unknown key `%(name)s`. The keys are %(names)s.")
+                    % {"name": name, "names": ", ".join(known)},
+                )
+            )
         elif name in fields:
-            faults.append(fault(key, f"`{name}` is given twice. Is a dash missing before it?"))
+            faults.append(
+                fault(
+                    key,
+                    _("`%(name)s` is given twice. Is a dash missing before it?") % {"name": name},
+                )
+            )
         else:
             fields[name] = value
     return fields
@@ -134,7 +163,7 @@ def _rule(node: yaml.Node, rule_id: str, faults: list[Fault]) -> tuple[Rule, dic
     if not verdicts and len(faults) > earlier:  # The misspelt key is probably the verdict.
         return None
     if len(verdicts) != 1:
-        raise fault(node, "a rule needs exactly one of deny, ask and allow.")
+        raise fault(node, _("a rule needs exactly one of deny, ask and allow."))
     fields["tool"] = fields.pop(verdicts[0])
     rule = _build(Rule, node, fields, faults, id=rule_id, line=line_of(node), verdict=verdicts[0])
     if rule is None or len(faults) > earlier:
@@ -152,7 +181,7 @@ def _build(
         for each in error.errors():
             name = str(each["loc"][0]) if each["loc"] else ""
             label = known["verdict"] if name in ("", "tool") else name
-            cause = each["msg"].removeprefix("Value error, ")
+            cause = cause_of(each["msg"])
             faults.append(fault(fields.get(name, node), f"{label}: {cause}."))
         return None
 
@@ -161,7 +190,7 @@ def text_of(node: yaml.Node, many: bool = False) -> Any:
     if many and isinstance(node, yaml.SequenceNode):
         return [text_of(item) for item in node.value]
     if not isinstance(node, yaml.ScalarNode):
-        raise fault(node, "expected a single value, not a list or mapping.")
+        raise fault(node, _("expected a single value, not a list or mapping."))
     return [node.value] if many else node.value
 
 

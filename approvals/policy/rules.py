@@ -7,6 +7,7 @@ from decimal import Decimal
 from functools import cached_property
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
+from django.utils.translation import gettext as _
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from approvals.policy import conditions
@@ -25,16 +26,19 @@ _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks
 def _duration(text: Any) -> timedelta:
     found = re.fullmatch(r"([0-9]{1,7})\s*([smhdw])", str(text).strip().lower())
     if not found:
-        raise ValueError("write a duration like 90s, 30m, 4h, 2d or 1w")
+        raise ValueError(_("write a duration like 90s, 30m, 4h, 2d or 1w"))
     duration = timedelta(**{_UNITS[found[2]]: int(found[1])})
     if not timedelta() < duration <= timedelta(days=366):
-        raise ValueError("a duration must be above zero and at most a year")
+        raise ValueError(_("a duration must be above zero and at most a year"))
     return duration
 
 
 def _tool(name: str) -> str:
     if name != ANY_TOOL and not name.isidentifier():
-        raise ValueError(f'name one tool, or "*" for all; patterns such as `{name}` do not match')
+        raise ValueError(
+            _('name one tool, or "*" for all; patterns such as `%(name)s` do not match')
+            % {"name": name}
+        )
     return unicodedata.normalize("NFKC", name)  # As Python does with the function's name.
 
 
@@ -44,7 +48,7 @@ def _subject(name: str) -> str:
 
 def _group(name: str) -> str:
     if not GROUP.fullmatch(name.lower()):
-        raise ValueError("name one group, in ASCII letters, digits, - and _")
+        raise ValueError(_("name one group, in ASCII letters, digits, - and _"))
     return name.lower()
 
 
@@ -54,21 +58,26 @@ def _window(text: Any) -> timedelta | str:
 
 def _value(name: str) -> str:
     """An argument or a fact, in the form that a condition would use."""
-    source, _, key = name.rpartition(".")
+    source, key = name.rpartition(".")[::2]
     if source not in ("", "args", "facts") or not key.isidentifier():
-        raise ValueError("name one argument, such as amount, or one fact, such as facts.total")
+        raise ValueError(_("name one argument, such as amount, or one fact, such as facts.total"))
     return f"{source or 'args'}.{key}"
 
 
 def _provider(name: str) -> str:
     if name.lower() not in PROVIDERS:
-        raise ValueError(f"unknown provider `{name}`. The providers are {', '.join(PROVIDERS)}")
+        raise ValueError(
+            _("unknown provider `%(name)s`. The providers are %(names)s")
+            % {"name": name, "names": ", ".join(PROVIDERS)}
+        )
     return name.lower()
 
 
 def unambiguous(text: Any) -> Any:
     if re.search(r",|^[1-9][0-9]{0,2}\.[0-9]{3}$", str(text).strip()):
-        raise ValueError(f"`{text}` can be read in two ways. Write it like 2000 or 2.5")
+        raise ValueError(
+            _("`%(text)s` can be read in two ways. Write it like 2000 or 2.5") % {"text": text}
+        )
     return text
 
 
@@ -122,32 +131,34 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     def _keys_fit_together(self) -> Self:
         given = self.model_fields_set
         if self.verdict is not Verdict.ASK and (odd := given & _FOR_ASKING):
-            raise ValueError(f"`{min(odd)}` belongs only in an ask rule")
+            raise ValueError(_("`%(key)s` belongs only in an ask rule") % {"odd": min(odd)})
         if self.verdict is Verdict.ALLOW and (odd := given & {"over", "unless_after"}):
-            raise ValueError(f"`{min(odd)}` belongs only in a deny or ask rule")
+            raise ValueError(_("`%(key)s` belongs only in a deny or ask rule") % {"odd": min(odd)})
         for key, companion in _COMPANIONS.items():
             if key in given and companion not in given:
-                raise ValueError(f"`{key}` needs `{companion}`")
+                raise ValueError(
+                    _("`%(key)s` needs `%(companion)s`") % {"key": key, "companion": companion}
+                )
         if "over" in given and "within" not in given:
-            raise ValueError("a limit needs `within`: run, or a duration such as 1d")
+            raise ValueError(_("a limit needs `within`: run, or a duration such as 1d"))
         if {"over", "unless_after"} <= given:
-            raise ValueError("`over` and `unless_after` need a rule each")
+            raise ValueError(_("`over` and `unless_after` need a rule each"))
         if self.unless_after == ANY_TOOL or (self.same or "").startswith("facts."):
-            raise ValueError("`unless_after` names one tool, and `same` one of its arguments")
+            raise ValueError(_("`unless_after` names one tool, and `same` one of its arguments"))
         if self.flow and self.expires and self.expires > DEFAULT_EXPIRY:
-            raise ValueError("a flow's policy can only tighten, so it expires within 7d")
+            raise ValueError(_("a flow's policy can only tighten, so it expires within 7d"))
         return self
 
     @model_validator(mode="after")
     def _handling_fits(self) -> Self:
         if self.satisfied_by and self.model_fields_set & {"over", "unless_after"}:
-            raise ValueError("a plan cannot stand for a rule that looks at earlier calls")
+            raise ValueError(_("a plan cannot stand for a rule that looks at earlier calls"))
         if self.satisfied_by and self.flow:
-            raise ValueError("a flow's policy can only tighten, so it has no `satisfied_by`")
+            raise ValueError(_("a flow's policy can only tighten, so it has no `satisfied_by`"))
         if self.escalate and self.escalate >= (self.expires or DEFAULT_EXPIRY):
-            raise ValueError("`escalate` must come before the checkpoint expires")
+            raise ValueError(_("`escalate` must come before the checkpoint expires"))
         if self.remind and self.remind < timedelta(minutes=1):
-            raise ValueError("reminders are at least 1m apart")
+            raise ValueError(_("reminders are at least 1m apart"))
         return self
 
     @model_validator(mode="after")
@@ -155,12 +166,14 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
         if (kind := CHECKPOINTS.get(self.tool)) is None:
             return self
         if self.verdict is not Verdict.ASK:
-            raise ValueError(f"{self.tool} belongs only in an ask rule")
+            raise ValueError(_("%(tool)s belongs only in an ask rule") % {"tool": self.tool})
         unfit = {"over", "unless_after", "satisfied_by"}
         # One person answers, and no deadline can settle what happened.
         unfit |= {Kind.QUESTION: {"quorum"}, Kind.IN_DOUBT: {"quorum", "expires"}}.get(kind, set())
         if odd := self.model_fields_set & unfit:
-            raise ValueError(f"`{min(odd)}` has no meaning for {self.tool}")
+            raise ValueError(
+                _("`%(key)s` has no meaning for %(tool)s") % {"odd": min(odd), "tool": self.tool}
+            )
         return self
 
 

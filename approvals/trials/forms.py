@@ -10,6 +10,7 @@ from django.utils.translation import gettext as _
 from approvals.catalog import ToolSpec
 from approvals.control import Control
 from approvals.inbox.fields import ValueField
+from approvals.policy import faults
 from approvals.policy.rules import Rule, flow_of
 from approvals.trials import reach, tester
 from approvals.trials.reading import mentions
@@ -80,7 +81,9 @@ class TesterForm(forms.Form):
             except Invalid as error:
                 place, colon, cause = str(error).partition(": ")
                 known = colon and f"args.{place}" in self.fields and "; " not in cause
-                self.add_error(*((f"args.{place}", cause) if known else (None, str(error))))
+                self.add_error(
+                    *((f"args.{place}", faults.cause_of(cause)) if known else (None, str(error)))
+                )
         return self.cleaned_data
 
     def supposed(self) -> tester.Supposed:

@@ -9,9 +9,10 @@ import pytest
 from approvals import control
 from approvals.editor.rule_form import RuleForm
 from approvals.models import Draft, User
-from approvals.policy.parse import OPTIONS, parse
+from approvals.policy.parse import OPTIONS, Fault, parse
 from approvals.policy.sentences import sentence
 from audit import log
+from audit.language import speaking
 from tests.approvals import test_editor
 from tests.approvals.test_editor import LOOSER, ORG, condition, words
 from tests.support.driving import publish
@@ -130,3 +131,21 @@ def test_a_freeze_is_typed_in_the_admins_time_zone(german):
     assert [freeze.start for freeze in control.current().freezes] == [start]
     assert "Geplante Sperrzeit" in page.text
     assert "09:00 CEST" in page.text
+
+
+@pytest.mark.parametrize(
+    "key",
+    [
+        *("quorum: x", "quorum: 0", "quorum: 21", "deputies: perhaps", "satisfied_by: me"),
+        *("over: x", "over: -1", "over: inf", f"over: {10**19}", f"reason: {'x' * 2001}"),
+        *("expires: soon", "escalate: 1h", "wen: true", "when: amount > 5"),
+    ],
+    ids=lambda key: key[:20],
+)
+def test_a_fault_is_told_in_each_readers_language(key):
+    told = []
+    for language in ("de", "en", "de"):
+        with speaking(language), pytest.raises(Fault) as raised:
+            parse(f"rules:\n- ask: pay\n  {key}", ORG)
+        told.append(raised.value.cause)
+    assert told[0] == told[2] != told[1]
