@@ -11,7 +11,7 @@ from approvals import catalog
 from approvals.checkpoints.decisions import Decision, verdicts_for
 from approvals.inbox.fields import TypedText
 from approvals.inbox.inputs import ABSENT, Input, Part, Place, part_for
-from approvals.inbox.plans import Steps, argument_schemas
+from approvals.inbox.plans import Step, Steps, argument_schemas
 from approvals.inbox.schemas import Schema
 from approvals.inbox.wording import label_of
 from approvals.words import Kind
@@ -101,8 +101,8 @@ class DecisionForm(forms.Form):
         elif verdict in ("happened", "answer") and self.result:
             given = {"result": None if (result := self.result.value()) is ABSENT else result}
         if self.errors:
-            steps = self.steps.all if self.steps else []
-            titles = {i.name: i.title for each in (*self.parts, *steps) for i in each.inputs()}
+            holders: list[Part | Step] = [*self.parts, *(self.steps.all if self.steps else ())]
+            titles = {each.name: each.title for holder in holders for each in holder.inputs()}
             faults = (f"{titles[name]}: {errors[0]}" for name, errors in self.errors.items())
             raise Invalid(" ".join(faults))
         return Decision(verdict, self.data.get("digest", ""), reason, **given)

@@ -49,7 +49,7 @@ class Input:
         form.fields[name] = field
         form.data.setdefault(name, field.initial)  # type: ignore[attr-defined]
         self.text = field.to_python(form.data[name])
-        self.changed = self.text != field.initial
+        self.changed: bool = self.text != field.initial
 
     @property
     def bound(self) -> forms.BoundField:
@@ -69,8 +69,7 @@ class Place:
     @property
     def title(self) -> str:
         """Names it away from its surroundings."""
-        alone = not self.within or self.label.startswith(self.within)
-        return self.label if alone else f"{self.within} / {self.label}"
+        return f"{self.within} / {self.label}" if self.within else self.label
 
     @property
     def given(self) -> Json:
@@ -116,6 +115,8 @@ class Leaf(Part):
     def __init__(self, place: Place, shape: Shape) -> None:
         super().__init__(place, shape)
         field = field_for(shape, place.given, self.optional)
+        if shape.sort == "string" and place.name == "result":  # It may well be a whole letter.
+            field.widget = forms.Textarea({"rows": 4} | field.widget.attrs)
         hints = [visible(shape.schema.get("description") or ""), field.help_text]
         hints += [_("Optional.")] * (self.optional and place.depth > 0)
         field.help_text = format_html_join(" ", "{}", ((hint,) for hint in hints if hint))
@@ -222,6 +223,7 @@ class Items(Compound):
         def item(index: int | str, proposed: Json = ABSENT) -> Item:
             number = index + 1 if isinstance(index, int) else f"#{index}"
             below = place.below(index, f"{place.label} {number}", proposed)
+            below = replace(below, within=place.within)
             part = _part(below, shape.schema.get("items", {}), definitions, shape.refs)
             return Item(part, below.switch("remove", _("Remove")), proposed is ABSENT)
 

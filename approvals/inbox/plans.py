@@ -68,7 +68,7 @@ class Step:
 
     @property
     def narrowed(self) -> bool:
-        return any(each.changed for each in (*self.parts, *self.inputs()))
+        return any(part.changed for part in self.parts) or any(i.changed for i in self.inputs())
 
     @property
     def warnings(self) -> list[str]:

@@ -1,6 +1,7 @@
 """Which sort of input a JSON Schema calls for."""
 
 import re
+from datetime import date, datetime
 from typing import Any, NamedTuple
 
 from audit.values import Json, canonical
@@ -77,7 +78,14 @@ def _holds(sort: str, schema: Schema, value: Json) -> bool:
     if sort == "decimal":
         return isinstance(value, str) and bool(_DECIMAL.fullmatch(value))
     if sort in ("date", "date-time"):
-        time = r"T[0-9:.]{8,15}(Z|[-+][0-9:]{5})?" * (sort == "date-time")
-        return bool(re.fullmatch(rf"[12][0-9]{{3}}-[0-9]{{2}}-[0-9]{{2}}{time}", str(value)))
+        return _is_moment(value, date if sort == "date" else datetime)
     found = (_TYPES | _CONTAINERS).get(type(value))
     return found == sort or (found, sort) == ("integer", "number")
+
+
+def _is_moment(value: Json, kind: type[date]) -> bool:
+    try:
+        # A time in the first or last year may not exist in the reader's zone.
+        return 1 < kind.fromisoformat(value).year < date.max.year and value[7] == "-"
+    except (TypeError, ValueError):
+        return False

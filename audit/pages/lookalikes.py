@@ -15,7 +15,8 @@ from confusable_homoglyphs import categories, confusables
 WORD = re.compile(r"[^\W_\u2e80-\ua4cf\uac00-\ud7ff]+")
 EAST_ASIAN = re.compile("[\u2e80-\ua4cf\uac00-\ud7ff]")
 LATIN = "LATIN"
-ALPHABETS = {LATIN, "GREEK", "CYRILLIC", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU"}
+FOREIGN = {"GREEK", "CYRILLIC", "ARMENIAN", "CHEROKEE", "COPTIC", "LISU"}
+ALPHABETS = {LATIN, *FOREIGN}
 SHORTEST_DISGUISE = 3  # Shorter foreign words are symbols, as in a formula.
 MATHEMATICAL = range(0x1D400, 0x1D800)
 PHONETIC = range(0x250, 0x2B0)
@@ -38,6 +39,9 @@ def places(text: str) -> list[int]:
 
 
 def _in_word(word: str, used: set[str]) -> list[int]:
+    scripts = set(map(_script, word))
+    if max(word) < chr(PHONETIC.start) or (len(scripts) == 1 and scripts <= used & FOREIGN):
+        return []  # Nearly every word, so it is settled quickly.
     host = _host(word, used)
     plain = any(each.isascii() for each in word)
     digits = any(each in "0123456789" for each in word)
@@ -63,7 +67,7 @@ def _in_word(word: str, used: set[str]) -> list[int]:
 def _host(word: str, used: set[str]) -> str:
     """The alphabet that a reader takes the word to be in."""
     scripts = Counter(script for script in map(_script, word) if script in ALPHABETS)
-    foreign = [each for each in word if _script(each) in ALPHABETS - {LATIN}]
+    foreign = [each for each in word if _script(each) in FOREIGN]
     if foreign and all(map(_like_ascii, foreign)) and used.isdisjoint(map(_script, foreign)):
         among_latin = LATIN in used and len(word) >= SHORTEST_DISGUISE
         in_number = word[0].isdecimal() and word[-1].isdecimal()

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext_lazy
 
 from audit.pages import lookalikes
 from audit.values import Json
@@ -21,6 +22,12 @@ BLANK = re.compile(
 ORDINARY_SPACES = "\u00a0\u202f\u3000"
 EMOJI_STYLE = "\ufe0f"
 SNAKE_CASE = re.compile(r"[a-z][a-z0-9]*(_[a-z0-9]+)*")
+
+LITERALS = {
+    None: pgettext_lazy("a value", "none"),
+    True: pgettext_lazy("a value", "true"),
+    False: pgettext_lazy("a value", "false"),
+}
 
 
 def visible(text: object) -> SafeString:
@@ -89,7 +96,7 @@ def _label(key: str) -> str:
 
 def _leaf(value: Json) -> str:
     if value is None or isinstance(value, bool):
-        return f'<span class="literal">{str(value).lower()}</span>'
+        return format_html('<span class="literal">{}</span>', LITERALS[value])
     if isinstance(value, Mapping | list | tuple) or value == "":
         return format_html('<span class="literal">{}</span>', _("empty"))
     if isinstance(value, str) and value.isspace():

@@ -25,7 +25,7 @@ from oversight import (
     review,
     tool,
 )
-from tests.approvals.test_inbox import address, buttons, send, text
+from tests.approvals.test_inbox import address, buttons, letter, send, text
 from tests.support.driving import publish, run, work
 from tests.support.flows import pay, payment, repayment, send_mail
 from tests.support.ledger import note, noted
@@ -176,6 +176,16 @@ def test_a_deceptive_argument_is_made_visible_flagged_and_whole(cast):
     assert "Text: 1 character only looks like the one you would expect." in page
     assert "Text: a text of 5,540 characters is shown whole." in page
     assert not any(raw in reply.text for raw in ("<b>", "\u202e", "\u200b"))
+
+
+def test_a_list_among_the_arguments_is_edited_item_by_item(cast):
+    waiting = run(letter, to="Bo").approve()
+    typed = {"arguments.items.0:remove": "on", "arguments.items.1:added": "on"}
+    send(
+        cast.client("rita"), address(waiting), "approve_edited", arguments__items__1="ink", **typed
+    )
+    work()
+    assert waiting.events("tool.intent")[0].body["arguments"] == {"to": "Bo", "items": ["ink"]}
 
 
 def test_a_plan_is_struck_and_narrowed(cast):

@@ -20,8 +20,6 @@ from audit.language import speaking
 from audit.pages import lookalikes
 from audit.pages.text import visible
 
-pytestmark = pytest.mark.usefixtures("db")
-
 
 @pytest.mark.parametrize(
     ("language", "readings"),
@@ -147,6 +145,8 @@ def test_a_time_is_shown_in_the_readers_zone_and_a_large_or_endless_value_as_jso
     with speaking("de", "Europe/Berlin"):
         time = datetime(2027, 1, 1, 10, tzinfo=UTC).isoformat()
         assert filled(datetime, time)[2].input.text == "2027-01-01T11:00"
+    for odd in ("2027-13-45T10:00:00Z", "0001-01-01T00:00:00+14:00"):
+        assert filled(datetime, odd)[2].input.text == f'"{odd}"'
     assert filled(list[int], list(range(2000)), {"v": "[1]"})[0] == [1]
     assert filled(Tree, {}, {"v.child": '{"child": {}}'})[0] == {"child": {"child": {}}}
 
