@@ -5,6 +5,7 @@ import sys
 import time
 from collections.abc import Callable
 from datetime import timedelta
+from functools import partial
 from statistics import median
 from typing import Any
 
@@ -98,7 +99,7 @@ def visit(group: str) -> dict[str, float]:
     figures |= timed("finding the next", lambda: Queue(user.actor).following(middle))
     for name, words in (("search, one run", "order 3"), ("search, every run", "refund order")):
         address = client.post("/runs/search", {"words": words})["Location"]
-        figures |= timed(name, lambda address=address: get(address))
+        figures |= timed(name, partial(get, address))
     return {f"{group}: {name}": value for name, value in figures.items()}
 
 

@@ -203,7 +203,9 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     # Saying no is always safe.
     if decision.verdict not in ("reject", "send_back"):
         require_confirmed(actor, seen.opened)
-    body = {**decision.context, "reason": decision.reason.strip(), "groups": sorted(actor.groups)}
+    body = {"via": "api", **decision.context, "reason": decision.reason.strip()}
+    body["role"] = "requester" if seen.for_requester else str(Role.REVIEWER)
+    body["groups"] = sorted(actor.groups)
     if decision.verdict == "approve":
         return _approval(actor, seen, decision, body)
     if decision.verdict == "happened":

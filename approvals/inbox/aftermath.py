@@ -66,7 +66,8 @@ def what_became_of(summaries: Sequence[CheckpointSummary]) -> list[Became]:
         for row, opened, _title in summaries
         for part in (row.id, row.stream, row.seq, f'%"step":"{opened.entry["step"]}"%')
     ]
-    lines = dict(database.rows(" UNION ALL ".join([_LAST_OF_STEP] * len(summaries)), *params))
+    sql = " UNION ALL ".join([_LAST_OF_STEP] * len(summaries))
+    lines: dict[str, str] = dict(database.rows(sql, *params))
     return [_became(row, Event.parse(lines[row.id], None)) for row, *_rest in summaries]
 
 

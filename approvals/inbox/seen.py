@@ -13,7 +13,7 @@ from audit.access import Actor
 from audit.events import Event, event
 from audit.values import Json
 
-_NAMED = ("root", "flow", "tool", "checkpoint", "kind", "digest")
+_NAMED = ("root", "flow", "tool", "checkpoint", "kind", "digest", "drill")
 
 
 def stream_of(checkpoint_id: str) -> str:
@@ -34,7 +34,7 @@ def note(actor: Actor, role: str, opened: Event, shown: dict[str, Json]) -> None
 
 def context_of(actor: Actor, checkpoint_id: str) -> dict[str, Json]:
     """What a decision in the browser records about itself. The time is the server's own."""
-    context: dict[str, Json] = {"via": "browser", "role": "reviewer"}
+    context: dict[str, Json] = {"via": "browser"}
     if showings := _showings(actor, checkpoint_id):
         since = datetime.now(UTC) - showings[0].time
         context["seen_ms"] = max(0, int(since.total_seconds() * 1000))

@@ -60,6 +60,7 @@ def similar_to(actor: Actor, checkpoint: Checkpoint, opened: Event) -> Similar:
 
 def _decisions(rows: list[Checkpoint]) -> dict[str, Event]:
     # A row is closed at the very time of its event, and the log has an index on that.
-    found = Entry.objects.filter(type="checkpoint.decided", time__in=[row.closed for row in rows])
+    times = [row.closed for row in rows if row.closed]
+    found = Entry.objects.filter(type="checkpoint.decided", time__in=times)
     events = (entry.event() for entry in found.with_bodies())
     return {event.entry["checkpoint"]: event for event in events}

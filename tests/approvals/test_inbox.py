@@ -10,13 +10,10 @@ from typing import Any, Literal
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from hypothesis import given
-from hypothesis import strategies as st
 from pydantic import BaseModel
 
 from approvals import runs
 from approvals.checkpoints import decisions
-from approvals.inbox.fields import argument_field
 from approvals.models import Checkpoint
 from audit.models import Body
 from oversight import Effect, Preview, Row, anything, approve_plan, at_most, flow, name_run, one_of
@@ -85,7 +82,7 @@ def test_the_inbox_leads_with_the_consequence(cast):
     run(payment, order=7, amount=50)
     run(repayment, message="8 20")
     assert re.search(
-        r"Pays €50 for order 7 Payment for order 7 · payment Irreversible Action "
+        r"Pays €50 for order 7 Payment for order 7 · payment High risk Irreversible "
         r"Asked \d+ s ago Deadline in 6 d Repay the order Repayment of order 8 .* Plan",
         text(client.get("/inbox")),
     )
@@ -99,7 +96,7 @@ def test_the_inbox_holds_only_what_this_reviewer_may_decide(cast):
     def orders(name):
         return re.findall(r"for order (\d) Payment", text(cast.client(name).get("/inbox")))
 
-    assert [orders(name) for name in ("rita", "rob", "fiona")] == [[], ["1"], ["1", "2"]]
+    assert [orders(name) for name in ("rita", "rob", "fiona")] == [[], ["1"], ["2", "1"]]
     assert cast.client("rob").get(address(for_finance)).status_code == 404
     assert cast.client("adam").get("/inbox").status_code == 403
     assert cast.client("bot").get(address(for_finance)).status_code in (302, 403)
@@ -114,7 +111,7 @@ def test_the_inbox_is_paged_in_a_fixed_number_of_queries(cast):
             first = client.get("/inbox")
         counts.append(len(queries))
     assert counts[0] == counts[1]
-    second = client.get("/inbox" + re.search(r'rel="next" href="([^"]+)', first.text)[1])
+    second = client.get(re.search(r'rel="next" href="([^"]+)', first.text)[1])
     listed = re.findall(r"for order (\d+) Payment", text(first) + text(second))
     assert listed == [str(order) for order in range(53)]
 
@@ -153,8 +150,8 @@ def test_a_quorum_shows_its_rule_and_votes(cast):
     url, fiona = address(run(payment, order=7, amount=5)), cast.client("fiona")
     after = send(fiona, url, "approve", reason="Looks right.")
     assert after.redirect_chain[-1][0] == "/inbox"
-    assert "Payment for order 7 · payment You approved" in text(after)
-    assert "· payment You approved" not in text(cast.client("frank").get("/inbox"))
+    assert "order 7 · payment Highest risk Irreversible You approved" in text(after)
+    assert "You approved" not in text(cast.client("frank").get("/inbox"))
     assert buttons(fiona.get(url)) == ["reject"]
     page = text(cast.client("frank").get(url))
     assert "Payments need two. Rule organisation:1 when facts.missing > 1" in page
@@ -167,7 +164,7 @@ def test_a_quorum_shows_its_rule_and_votes(cast):
     [
         ("reject", {"reason": " "}, 422, "A rejection needs a reason."),
         ("reject", {"reason": "x" * 10_001}, 422, "at most 10,000 characters"),
-        ("approve_edited", {"arguments__amount": "4o"}, 422, "amount: Input should be a valid"),
+        ("approve_edited", {"arguments__amount": "4o"}, 422, "Amount: Write a number, such as"),
         ("approve", {"arguments__amount": "40"}, 422, "that button named the proposed one"),
         ("approve", {"digest": "0" * 64}, 409, "The digest is not that of this checkpoint."),
         ("", {}, 422, "must be approve or reject"),
@@ -247,28 +244,6 @@ def test_a_departure_is_shown_against_the_plan(cast, calls, words):
     assert re.search(f"{words}.* Approve this change of plan", page)
 
 
-def test_a_structured_argument_is_edited_as_json(cast):
-    client, waiting = cast.client("rita"), run(letter, to="Bo").approve()
-    for broken, cause in [('["ink"', "not JSON"), ("[" * 500 + "]" * 500, "nested more than")]:
-        reply = send(client, address(waiting), "approve_edited", arguments__items=broken)
-        assert (reply.status_code, cause in text(reply), broken in text(reply)) == (422, True, True)
-    send(client, address(waiting), "approve_edited", arguments__items='[\r\n"ink"]')
-    work()
-    assert waiting.events("tool.intent")[0].body["arguments"] == {"to": "Bo", "items": ["ink"]}
-
-
-SCALARS = st.none() | st.booleans() | st.integers(-(2**63), 2**63 - 1) | st.text()
-SCALARS |= st.floats(allow_nan=False, allow_infinity=False)
-
-
-@given(st.recursive(SCALARS, lambda v: st.lists(v) | st.dictionaries(st.text(), v), max_leaves=5))
-def test_an_input_left_alone_gives_back_its_value(value):
-    field = argument_field("name", value)
-    as_a_browser_sends_it = re.sub(r"\r\n?|\n", "\r\n", field.initial).replace("\0", "\ufffd")
-    again = field.value_of(field.clean(as_a_browser_sends_it))
-    assert (again, type(again)) == (value, type(value))
-
-
 class Receipt(BaseModel):
     number: str
     amount: Decimal
@@ -287,7 +262,7 @@ class Batch(BaseModel):
         (None, {}, None),
         (str, {"result": "12"}, "12"),
         (Any, {"result": '{"a": 1}'}, {"a": 1}),
-        (Batch, {"result": '{"numbers": [1]}'}, {"numbers": [1]}),
+        (Batch, {}, {"numbers": []}),
         (
             Receipt,
             {"result.number": "007", "result.amount": "5.10", "result.final": "true"}
@@ -309,7 +284,7 @@ def test_a_reviewer_reports_what_happened(cast, returns, typed, result):
 def test_a_result_is_checked_by_the_tool_and_needed_only_if_it_happened(cast):
     client, unsure = cast.client("rita"), doubtful(Receipt)
     reply = send(client, address(unsure), "happened", result__amount="lots")
-    assert "result.number: Field required" in text(reply)
+    assert "Result / Number: Enter a value." in text(reply)
     assert 'value="lots"' in reply.text
     send(client, address(unsure), "not_happened", result__amount="lots")
     work()

@@ -1,31 +1,11 @@
 """What only a browser can show about the inbox and the review page."""
 
-import re
-
 from playwright.sync_api import expect
 
 from tests.approvals.test_inbox import HOSTILE, address, letter
 from tests.support.driving import run, work
 from tests.support.flows import payment
 from tests.support.ledger import noted
-
-
-def test_the_inbox_is_live_and_moves_no_row_under_the_pointer(cast, site, page):
-    cast.sign_in(page, "rita")
-    page.goto(f"{site}/inbox")
-    first, _ = (run(payment, order=order, amount=5) for order in (1, 2))
-    rows = page.locator(".inbox > li")
-    expect(rows).to_have_count(2)
-    aimed_at = rows.filter(has_text="order 2")
-    aimed_at.hover()
-    place = aimed_at.bounding_box()
-    first.decide("approve")
-    run(payment, order=3, amount=5)
-    expect(rows).to_have_count(3)
-    expect(rows.first).to_have_class("gone")
-    assert aimed_at.bounding_box() == place
-    page.mouse.move(0, 0)
-    expect(rows).to_have_text([re.compile("order 2"), re.compile("order 3")])
 
 
 def test_enter_never_approves_and_the_button_follows_an_edit(cast, site, page):

@@ -152,6 +152,15 @@ def test_a_decision_records_how_long_since_it_was_first_shown(cast):
     assert before - first.time - timedelta(milliseconds=1) <= took <= decided.time - first.time
 
 
+def test_a_decision_through_the_api_claims_no_time(cast):
+    waiting = run(payment, order=7, amount=5)
+    cast.client("rita").get(address(waiting))
+    given = {"verdict": "approve", "digest": waiting.pending.entry["digest"]}
+    cast.api("rita").post(f"/api/v1{address(waiting)}/decision", given, "application/json")
+    body = waiting.events("checkpoint.decided")[0].body
+    assert (body["via"], body["role"], body.get("seen_ms")) == ("api", "reviewer", None)
+
+
 def test_similar_requests_are_those_that_people_decided_and_the_viewer_may_see(cast):
     publish(POLICY)
     finance = reviewer("treasurer", "finance")
