@@ -131,9 +131,9 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     def _keys_fit_together(self) -> Self:
         given = self.model_fields_set
         if self.verdict is not Verdict.ASK and (odd := given & _FOR_ASKING):
-            raise ValueError(_("`%(key)s` belongs only in an ask rule") % {"odd": min(odd)})
+            raise ValueError(_("`%(key)s` belongs only in an ask rule") % {"key": min(odd)})
         if self.verdict is Verdict.ALLOW and (odd := given & {"over", "unless_after"}):
-            raise ValueError(_("`%(key)s` belongs only in a deny or ask rule") % {"odd": min(odd)})
+            raise ValueError(_("`%(key)s` belongs only in a deny or ask rule") % {"key": min(odd)})
         for key, companion in _COMPANIONS.items():
             if key in given and companion not in given:
                 raise ValueError(
@@ -172,7 +172,7 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
         unfit |= {Kind.QUESTION: {"quorum"}, Kind.IN_DOUBT: {"quorum", "expires"}}.get(kind, set())
         if odd := self.model_fields_set & unfit:
             raise ValueError(
-                _("`%(key)s` has no meaning for %(tool)s") % {"odd": min(odd), "tool": self.tool}
+                _("`%(key)s` has no meaning for %(tool)s") % {"key": min(odd), "tool": self.tool}
             )
         return self
 
