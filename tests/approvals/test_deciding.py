@@ -18,6 +18,7 @@ from oversight import (
     anything,
     approve_plan,
     ask_person,
+    ask_requester,
     at_most,
     flow,
     last_call,
@@ -26,7 +27,7 @@ from oversight import (
     tool,
 )
 from tests.approvals.test_inbox import address, buttons, letter, send, text
-from tests.support.driving import publish, run, work
+from tests.support.driving import AGENT, publish, run, work
 from tests.support.flows import pay, payment, repayment, send_mail
 from tests.support.ledger import note, noted
 
@@ -305,3 +306,30 @@ def test_a_teams_notes_stand_in_their_step(cast):
     reply = cast.client("rita").get(f"/runs/{waiting.id}")
     assert re.search("pay Irreversible Waiting .* rob claimed it .* I rang them.", text(reply))
     assert reply.text.count(" indent-") == 2
+
+
+def test_a_plan_that_needs_two_comes_back_as_edited(cast):
+    publish("rules: [{ask: checkpoint(plan), quorum: 2}]")
+    planned, rob = run(making_good), cast.client("rob")
+    after = send(
+        cast.client("rita"), address(planned), "approve_edited", **{"steps.1:strike": "on"}
+    )
+    assert "Others must now approve it as changed." in text(after)
+    work()
+    shown = rob.get(address(planned))
+    assert re.search("send_mail Reversible Struck .* Approve this 2-step plan", text(shown))
+    assert re.findall(r'name="steps\.(\d):strike"', shown.text) == ["0", "2"]
+
+
+def test_a_question_to_the_requester_can_be_read_and_not_answered(cast):
+    @flow()
+    def enquiring():
+        return ask_requester(int, "Which order?")
+
+    enquiry, client = run(enquiring), cast.client("adam")
+    shown = client.get(address(enquiry))
+    assert (buttons(shown), "Needs the requester" in text(shown)) == ([], True)
+    enquiry.decide("answer", AGENT, result=7)
+    assert re.search(
+        "Asked the requester.* approves nothing 7", text(client.get(f"/runs/{enquiry.id}"))
+    )

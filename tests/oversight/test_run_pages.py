@@ -123,7 +123,7 @@ def test_nested_flows_retries_denials_and_failures(cast):
     reply = cast.client("adam").get(f"/runs/{run(outer).id}")
     assert re.search(
         "Failed. ValueError: Gave up.* Nested flow inner .* 1 gave no outcome.* Busy. "
-        "Attempt 2, allowed.* send_mail Reversible Denied .* No mail today. Rule organisation:1",
+        "Attempt 2. Allowed.* send_mail Reversible Denied .* No mail today. Rule organisation:1",
         text(reply),
     )
     assert re.findall(r'indent-(\d)"', reply.text) == list("00110")
