@@ -53,6 +53,7 @@ class ToolSpec(Protocol):
 class FlowSpec(Protocol):
     name: str
     plan_first: bool
+    free_choice: dict[str, str]  # Why an agent may choose an irreversible tool, by its name.
 
     @property
     def tools(self) -> Sequence[ToolSpec]: ...

@@ -35,6 +35,17 @@ TAKE_RUN = Statement(
     FROM given g WHERE r.id = g.id AND r.id {among:id}""",
 )
 
+# For a decision or a signal. A worker that holds the run keeps it, since another branch may have
+# a call in flight, and learns of the event when the stream has moved under it.
+WAKE_RUN = Statement(
+    "at timestamptz, seq int, id text",
+    """UPDATE approvals_run AS r SET updated = g.at,
+        status = CASE r.status WHEN 'waiting' THEN 'queued' ELSE r.status END,
+        status_seq = CASE r.status WHEN 'waiting' THEN g.seq ELSE r.status_seq END,
+        due = CASE WHEN r.status IN ('waiting', 'queued') THEN g.at ELSE r.due END
+    FROM given g WHERE r.id = g.id AND r.id {among:id}""",
+)
+
 # The share lock makes a change of policy wait for this commit, or this commit see the change.
 SAME_CONTROL = Statement(
     "revision text",

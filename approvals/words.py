@@ -5,6 +5,8 @@ import secrets
 import time
 from enum import StrEnum
 
+from audit.errors import Invalid
+
 GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")  # The name of a group of reviewers.
 # The provider of answers that no model gave. It sends data nowhere, so policy never bars it.
 STAND_IN = "stand-in"
@@ -81,6 +83,11 @@ def id_prefix(seconds: float) -> str:
 
 def stream_of(run_id: str) -> str:
     return f"run/{run_id}"
+
+
+def check_signal_name(name: str) -> None:
+    if not re.fullmatch(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,99}", name):
+        raise Invalid("A signal's name has 1 to 100 ASCII letters, digits and _ . : -")
 
 
 def is_id(text: str) -> bool:

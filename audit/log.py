@@ -73,6 +73,11 @@ def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
     return end
 
 
+def unmoved(head: Head) -> Change:
+    """The first condition of an append, for a commit without events."""
+    return Change(MOVE_HEAD, (head.stream, head.seq, head.seq, head.hash))
+
+
 def record(stream: str, *events: Event) -> Head:
     """Appends inside the caller's transaction, so a change and its record commit together."""
     with transaction.atomic():

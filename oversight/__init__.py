@@ -1,28 +1,35 @@
 """Oversight's public API (docs/flows.md)."""
 
 from approvals.words import Effect
+from oversight.agents import agent, propose
+from oversight.branching import parallel
 from oversight.decisions import decide
 from oversight.drills import Drill, Sample, drill
+from oversight.engine.turns import Budget
 from oversight.errors import (
     DefinitionError,
     Denied,
     Expired,
     ModelError,
     NotDone,
+    OverBudget,
     Rejected,
     SentBack,
     ToolError,
 )
 from oversight.flows import Flow, flow, name_run
 from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
+from oversight.guidance import Procedure
 from oversight.people import ask_person, ask_requester, review
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
 from oversight.recorded import now, random, uuid
 from oversight.subjects import tag_run, tag_steps
 from oversight.tools import Tool, idempotency_key, last_call, tool
+from oversight.waiting import wait_for, wait_until
 
 __all__ = [
+    "Budget",
     "DefinitionError",
     "Denied",
     "Drill",
@@ -33,13 +40,16 @@ __all__ = [
     "GuardedCall",
     "ModelError",
     "NotDone",
+    "OverBudget",
     "Preview",
+    "Procedure",
     "Rejected",
     "Row",
     "Sample",
     "SentBack",
     "Tool",
     "ToolError",
+    "agent",
     "anything",
     "approve_plan",
     "ask",
@@ -56,6 +66,8 @@ __all__ = [
     "name_run",
     "now",
     "one_of",
+    "parallel",
+    "propose",
     "random",
     "redact",
     "review",
@@ -64,4 +76,6 @@ __all__ = [
     "tag_steps",
     "tool",
     "uuid",
+    "wait_for",
+    "wait_until",
 ]

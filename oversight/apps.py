@@ -8,7 +8,8 @@ from django.conf import settings
 from approvals.signals import run_ready
 from audit import scrubbing
 from oversight.engine import registry
-from oversight.providers import model_named
+from oversight.guidance import guidance_from
+from oversight.providers import models_named
 from oversight.site.wake_ups import wake
 from oversight.undo import flow as undo
 
@@ -22,7 +23,8 @@ class OversightConfig(AppConfig):
         registry.load(settings.OVERSIGHT_FLOWS)
         undo.install()
         if settings.OVERSIGHT_MODEL:
-            model_named(settings.OVERSIGHT_MODEL)
+            models_named(settings.OVERSIGHT_MODEL)
+        guidance_from(settings.OVERSIGHT_GUIDANCE, "")
         run_ready.connect(wake)
         # Models cannot be imported before the apps are loaded.
         from approvals import erasure

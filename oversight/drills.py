@@ -136,7 +136,7 @@ class _Double:
 
     def answer(self, question: Question) -> Reply:
         if not self.answers:
-            wrong = " ".join(each.error for each in question.corrections)
+            wrong = " ".join(each.error for each in question.turns)
             raise ProviderError(
                 f"The sample has no valid answer to: {question.instruction} {wrong}"
             )

@@ -39,3 +39,7 @@ class NotDone(ToolError):
 
 class ModelError(Exception):
     """A decision point got no valid answer."""
+
+
+class OverBudget(ModelError):
+    """An agent used up its steps, tokens, money or time."""

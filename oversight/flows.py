@@ -1,24 +1,28 @@
 """`@flow`: a function that owns the control flow of a run."""
 
 import functools
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from typing import Any, Generic, ParamSpec, TypeVar, overload
 
 from approvals import catalog
 from approvals.gate import gate
+from approvals.words import Effect
 from audit.events import event
 from audit.values import Json, plain
 from oversight.engine.codecs import Signature
-from oversight.engine.determinism import require_steady, source_version
-from oversight.engine.guarding import before_finish
+from oversight.engine.determinism import offered_to_agents, require_steady, source_version
+from oversight.engine.frames import Frame, current, frames
+from oversight.engine.guarding import objection_to_finish
 from oversight.engine.registry import register
-from oversight.engine.replay import Frame, current, frames, raise_if_refused
+from oversight.engine.replay import raise_if_refused
 from oversight.errors import DefinitionError, Denied
-from oversight.providers import model_named
+from oversight.guidance import Sources, guidance_from
+from oversight.providers import models_named
 from oversight.tools import Tool
 
 P = ParamSpec("P")
 R = TypeVar("R")
+Reasons = Mapping[Tool[..., Any], str]
 
 MAX_TITLE = 500
 MAX_REFERENCES = 50
@@ -33,6 +37,8 @@ class Flow(Generic[P, R]):
         plan_first: bool,
         entry: bool | None,
         model: str | None,
+        guidance: Sources,
+        free_choice: Reasons,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name, self.signature = function, function.__name__, Signature(function)
@@ -45,7 +51,11 @@ class Flow(Generic[P, R]):
             if not all(isinstance(each, kind) for each in listed):
                 raise DefinitionError(f"{option}s= of {self.name} may list only @{option}s.")
         if model:
-            model_named(model)
+            models_named(model)
+        self.guidance = guidance_from(guidance, f"flow:{self.name}")
+        self.free_choice = {tool.name: reason.strip() for tool, reason in free_choice.items()}
+        for offered in offered_to_agents(function, self.tools):
+            self.require_reasons(offered)
         register(catalog.flows, self)
         for nested in self.flows:
             nested._nested = True
@@ -53,6 +63,15 @@ class Flow(Generic[P, R]):
     @property
     def entry(self) -> bool:
         return not self._nested if self._entry is None else self._entry
+
+    def require_reasons(self, offered: Iterable[Tool[..., Any]]) -> None:
+        for tool in offered:
+            if tool.effect is Effect.IRREVERSIBLE and not self.free_choice.get(tool.name):
+                raise DefinitionError(
+                    f"{self.name} lets an agent choose {tool.name}, which is irreversible. "
+                    "Call it from code, use plan_and_execute(), or say why the model may: "
+                    f'@flow(free_choice={{{tool.name}: "the reason"}}).'
+                )
 
     def routes(self) -> dict[Tool[..., Any], list[str]]:
         """Each tool that it can reach, with the nested flows on the way there."""
@@ -68,7 +87,7 @@ class Flow(Generic[P, R]):
         parent = current(f"The flow {self.name}")
         step = parent.step(f"the flow {self.name}")
         if step.last is None:
-            parent.replay.go_live()
+            parent.go_live()
             if self in parent.flow.flows:
                 step.add("flow.entered", {"flow": self.name}, nested=self.name)
             else:
@@ -79,13 +98,13 @@ class Flow(Generic[P, R]):
 
     def play(self, frame: Frame, arguments: dict[str, Any]) -> R:
         function: Callable[..., R] = self.function
-        token = frames.set(frame)
+        frame.arguments, token = arguments, frames.set(frame)
         try:
             result = function(**arguments)
         finally:
             frames.reset(token)
         frame.replay.require_held()
-        objection = before_finish(frame, arguments, result)
+        objection = objection_to_finish(frame, f"{frame.key}.end".lstrip("."), result)
         if objection is not None:
             raise Denied(objection)
         return result
@@ -101,6 +120,8 @@ def flow(
     plan_first: bool = False,
     entry: bool | None = None,
     model: str | None = None,
+    guidance: Sources = (),
+    free_choice: Reasons | None = None,
 ) -> Callable[[Callable[P, R]], Flow[P, R]]: ...
 def flow(
     function: Callable[P, R] | None = None,
@@ -111,11 +132,13 @@ def flow(
     plan_first: bool = False,
     entry: bool | None = None,
     model: str | None = None,
+    guidance: Sources = (),
+    free_choice: Reasons | None = None,
 ) -> Any:
     """Declares a flow. It reaches only the tools and flows that it lists."""
 
     def declare(function: Callable[P, R]) -> Flow[P, R]:
-        return Flow(function, tools, flows, plan_first, entry, model)
+        return Flow(function, tools, flows, plan_first, entry, model, guidance, free_choice or {})
 
     return declare(function) if function else declare
 
@@ -133,5 +156,5 @@ def name_run(title: str, references: Sequence[str] = ()) -> None:
     body = plain({"title": texts[0], "references": texts[1:]})
     replay, named = frame.replay, frame.replay.journal.history.named
     replay.require_held()
-    if not replay.unvisited and (named is None or named.body != body):
+    if not frame.retracing and (named is None or named.body != body):
         replay.journal.add(event("run.named", body, root=frame.flows[0], flow=frame.flows[-1]))

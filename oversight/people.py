@@ -15,7 +15,8 @@ from audit.events import Event
 from audit.values import canonical, plain
 from oversight.engine.answers import answer_type
 from oversight.engine.codecs import Codec, limited
-from oversight.engine.replay import Frame, current, raise_if_refused
+from oversight.engine.frames import Frame, current
+from oversight.engine.replay import raise_if_refused
 from oversight.errors import DefinitionError
 
 T = TypeVar("T")
@@ -124,10 +125,9 @@ def _settle(
                 again = {"value": last.body["result"], "barred": again.get("barred", []) + raiser}
         elif last:
             raise_if_refused(last)
-        replay.go_live()
-        replay.wait_if_asked(last)
-        ask(shown | again)
-    if not replay.unvisited:  # A halt also holds back a result that was released meanwhile.
+        if frame.may_advance(step):
+            ask(shown | again)
+    if not frame.retracing:  # A halt also holds back a result that was released meanwhile.
         gate.hold_if_halted(step)
         replay.require_held()
     return value

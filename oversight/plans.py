@@ -12,8 +12,9 @@ from approvals.gate.bounds import Bound, Limit, Plan, PlanStep, is_exact, is_num
 from approvals.gate.foresight import may_cover
 from audit.errors import Invalid
 from oversight.engine.codecs import Codec, limited
+from oversight.engine.frames import Frame, current
 from oversight.engine.preparing import PreviewFailed, preview_of
-from oversight.engine.replay import Frame, current, raise_if_refused
+from oversight.engine.replay import raise_if_refused
 from oversight.errors import DefinitionError
 
 if TYPE_CHECKING:
@@ -91,6 +92,8 @@ def approve_plan(
     """
     frame = current("approve_plan()")
     steps = list(steps)
+    if frame.branch.fork:
+        raise DefinitionError("A run has one plan at a time. Have it approved before parallel().")
     if not all(isinstance(step, PlannedStep) for step in steps):
         raise DefinitionError("A plan is a list of tool.step(...).")
     if len(steps) > MAX_STEPS:
@@ -106,8 +109,8 @@ def approve_plan(
     while (last := step.last) is None or last.verdict != "approve" or last.body.get("again"):
         if last:
             raise_if_refused(last)
-        frame.replay.go_live()
-        frame.replay.wait_if_asked(last)
+        if not frame.may_advance(step):
+            continue
         gate.hold_if_halted(step)  # Before the previews, which may need what is down.
         frame.replay.require_held()
         edited = [each.body["plan"] for each in step.all("checkpoint.decided")]

@@ -6,7 +6,7 @@ from random import SystemRandom
 from typing import Any
 from uuid import UUID, uuid4
 
-from oversight.engine.replay import current
+from oversight.engine.frames import current
 
 
 def now() -> datetime:
@@ -26,6 +26,6 @@ def _recorded(kind: str, draw: Callable[[], Any]) -> Any:
     frame = current(f"{kind}()")
     step = frame.step(f"{kind}()")
     if step.last is None:
-        frame.replay.go_live()
+        frame.go_live()
         step.add("value.recorded", {"kind": kind, "value": draw()})
     return step.events[0].body["value"]

@@ -10,7 +10,7 @@ from audit import database
 from audit.errors import Invalid
 from audit.key_files import KeyUnusable
 from audit.subjects import MAX_SUBJECTS, WHOLE_RUN, check_name, subject_key
-from oversight.engine.replay import Frame, current
+from oversight.engine.frames import Frame, current
 
 
 def tag_run(*subjects: str) -> None:

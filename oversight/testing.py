@@ -1,31 +1,34 @@
 """Unit-tests a flow on the real engine and gate, with no server, model or shared database."""
 
+import re
 import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from contextvars import copy_context
 from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime, timedelta
+from datetime import UTC, datetime
 from typing import Any, NamedTuple
 
 from approvals import control
 from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.checkpoints.narrowing import StepChanges
+from approvals.gate.history import History
 from approvals.gate.journal import claim
 from approvals.gate.starting import begin
 from approvals.private import private_database
 from approvals.words import REQUESTER, new_id, stream_of
 from audit import log
 from audit.access import Actor, Role
-from audit.events import Event
+from audit.events import Event, event
 from audit.values import Json, canonical, plain
-from oversight.engine.answers import WRAPPER
+from oversight.engine.answers import WRAPPER, proposing
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.flows import Flow
 from oversight.providers.base import ProviderError, Question, Reply
 from oversight.tools import Tool
+from oversight.waiting import LONGEST
 
 __all__ = [
     "Simulation",
@@ -101,18 +104,20 @@ def simulate(
     reviews: Iterable[Decision] = (),
     tools: Mapping[Tool[..., Any], Callable[..., Any]] | None = None,
     policy: str = "rules: []",
+    signals: Iterable[tuple[str, Any]] = (),
 ) -> Simulation:
     """Runs the flow until it ends, or waits at a checkpoint for which no review is left.
 
     `answers` are the model's, in order; without them, only stand-ins answer. Tools really run
-    unless `tools` replaces them. A script that is too short or too long fails the test.
+    unless `tools` replaces them. Waits take no time. A script that is too short or too long
+    fails the test.
     """
     model = _Script(answers)
     fakes = {tool.name: fake for tool, fake in (tools or {}).items()}
     surroundings = Surroundings(model=model, tools=fakes, prefer_stand_ins=answers is None)
     script = deque(reviews)
     with private_database():
-        events = _play(flow, input or {}, policy, surroundings, script)
+        events = _play(flow, input or {}, policy, surroundings, script, signals)
     outcome = _outcome(flow, events)
     if model.ran_out:
         raise AssertionError(f"No answer is scripted for: {model.ran_out}")
@@ -131,11 +136,13 @@ class _Script:
 
     def answer(self, question: Question) -> Reply:
         if not self.answers:
-            self.ran_out = " ".join(
-                [question.instruction, *(c.error for c in question.corrections)]
-            )
+            self.ran_out = " ".join([question.instruction, *(c.error for c in question.turns)])
             raise ProviderError("No scripted answer is left.")
-        value = plain(self.answers.popleft())
+        if proposal := proposing(given := self.answers.popleft()):
+            return proposal
+        if question.schema is None:
+            return Reply(str(given))
+        value = plain(given)
         wrapped = question.schema.get("title") == WRAPPER
         return Reply(canonical({"value": value} if wrapped else value).decode())
 
@@ -146,21 +153,28 @@ def _play(
     policy: str,
     surroundings: Surroundings,
     reviews: deque[Decision],
+    signals: Iterable[tuple[str, Any]],
 ) -> list[Event]:
     control.store({"version": 1, "layers": {"organisation": policy}})
     control.current()
     stream = stream_of(begin(flow.name, {"input": flow.stored_input(input)}, "test"))
+    head = log.head_of(stream)
+    sent = [event("signal.sent", {"name": name, "value": value}, "test") for name, value in signals]
+    log.append(head, log.chain(head, sent))
     while True:
         _work(surroundings)
         events = log.read(stream)
-        if events[-1].type != "checkpoint.opened" or not reviews:
+        pending = History(events).pending.values()
+        if not pending or not reviews:
             return events
-        _review(events[-1], reviews.popleft())
+        # In the order of the branches, whichever asked first.
+        first = min(pending, key=lambda each: [*map(int, re.findall(r"\d+", each.entry["step"]))])
+        _review(first, reviews.popleft())
 
 
 def _work(surroundings: Surroundings) -> None:
-    after_any_backoff = datetime.now(UTC) + timedelta(days=1)
-    while claimed := claim(1, timedelta(days=2), ready_by=after_any_backoff):
+    after_any_wait = datetime.now(UTC) + 2 * LONGEST
+    while claimed := claim(1, 3 * LONGEST, ready_by=after_any_wait):
         released = threading.Event()
         claimed[0].on_release = lambda _: released.set()  # noqa: B023
         arguments = (execute, claimed[0], surroundings)
@@ -181,7 +195,8 @@ def _review(opened: Event, review: Decision) -> None:
 
 def _outcome(flow: Flow[..., Any], events: list[Event]) -> Simulation:
     last = events[-1]
-    status = last.type.removeprefix("run.") if last.type.startswith("run.") else "waiting"
+    ended = last.type.startswith("run.") and last.type != "run.named"
+    status = last.type.removeprefix("run.") if ended else "waiting"
     result = flow.signature.result.decode(last.body["result"]) if status == "completed" else None
     intents = (event for event in events if event.type == "tool.intent")
     opened = (event for event in events if event.type == "checkpoint.opened")

@@ -2,8 +2,8 @@
 
 import functools
 import inspect
-from collections.abc import Callable, Mapping, Sequence
-from typing import Any, Generic, ParamSpec, TypeVar, cast
+from collections.abc import Callable, Coroutine, Mapping, Sequence
+from typing import Any, Generic, ParamSpec, Protocol, TypeVar, cast, overload
 
 from approvals import catalog
 from approvals.catalog import Arguments
@@ -12,12 +12,14 @@ from audit.errors import Invalid
 from audit.values import Json
 from oversight.engine.calls import ToolStep, running_key
 from oversight.engine.codecs import Signature
+from oversight.engine.frames import current
 from oversight.engine.registry import register
-from oversight.engine.replay import current
 from oversight.errors import DefinitionError
 from oversight.guards import DECIDE
+from oversight.guidance import Sources, guidance_from
 from oversight.plans import PlannedStep, planned_step
 from oversight.previews import Preview
+from oversight.providers.base import Offered
 
 P = ParamSpec("P")
 R = TypeVar("R")
@@ -36,14 +38,20 @@ class Tool(Generic[P, R]):
         reconcile: Callable[..., Any] | None,
         timeout: float,
         retries: int,
+        guidance: Sources,
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name, self.signature = function, function.__name__, Signature(function)
+        self.function, self.name, self.signature = (
+            function,
+            function.__name__,
+            Signature(function, may_await=True),
+        )
         self.effect, self.editable = Effect(effect), tuple(editable)
         self.repeatable = idempotent or self.effect is Effect.READ
         self.preview, self.reconcile = preview, reconcile
         self.timeout, self.retries = timeout, retries
         self.once = (once,) if isinstance(once, str) else tuple(once)
+        self.guidance = guidance_from(guidance, f"tool:{self.name}")
         self._check()
         self.undo = undo and self._undoing(undo)
         register(catalog.tools, self)
@@ -64,7 +72,7 @@ class Tool(Generic[P, R]):
         for option, companion in (("preview", self.preview), ("reconcile", self.reconcile)):
             if companion is None:
                 continue
-            if isinstance(companion, Tool) or inspect.iscoroutinefunction(companion):
+            if isinstance(companion, Tool):
                 raise DefinitionError(f"The {option} of {self.name} must be a plain function.")
             try:
                 inspect.signature(companion).bind(**dict.fromkeys(self.signature.codecs))
@@ -99,6 +107,10 @@ class Tool(Generic[P, R]):
         """A step for `approve_plan`. An argument that is itself called `times` goes in `bounds`."""
         return planned_step(self, {**(bounds or {}), **named}, times)
 
+    def offered(self) -> Offered:
+        """As a model is told of it."""
+        return Offered(self.name, inspect.getdoc(self.function) or "", self.signature.schema())
+
     def final_arguments(self, given: Mapping[str, Any]) -> Arguments:
         return self.signature.final(given)
 
@@ -117,6 +129,15 @@ class Tool(Generic[P, R]):
         return self.signature.result.schema()
 
 
+class _Declare(Protocol):
+    """A flow calls an `async def` tool like any other."""
+
+    @overload
+    def __call__(self, function: Callable[P, Coroutine[Any, Any, R]], /) -> Tool[P, R]: ...
+    @overload
+    def __call__(self, function: Callable[P, R], /) -> Tool[P, R]: ...
+
+
 def tool(
     *,
     effect: Effect,
@@ -128,10 +149,21 @@ def tool(
     reconcile: Callable[..., Any] | None = None,
     timeout: float = 60,
     retries: int = 3,
-) -> Callable[[Callable[P, R]], Tool[P, R]]:
+    guidance: Sources = (),
+) -> _Declare:
     """Declares a tool. `preview` and `reconcile` take the tool's arguments by name."""
     return lambda function: Tool(
-        function, effect, idempotent, preview, editable, once, undo, reconcile, timeout, retries
+        function,
+        effect,
+        idempotent,
+        preview,
+        editable,
+        once,
+        undo,
+        reconcile,
+        timeout,
+        retries,
+        guidance,
     )
 
 
@@ -145,7 +177,7 @@ def idempotency_key() -> str:
 
 def last_call() -> dict[str, Any]:
     """The arguments with which the last tool really ran, after defaults and a reviewer's edits."""
-    arguments = current("last_call()").replay.last_call
+    arguments = current("last_call()").branch.last_call
     if arguments is None:
         raise RuntimeError("No tool has returned in this run yet.")
     return arguments()

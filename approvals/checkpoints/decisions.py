@@ -13,7 +13,7 @@ from approvals.checkpoints import edits, requests, votes
 from approvals.checkpoints.narrowing import StepChanges, narrow
 from approvals.drills import ending
 from approvals.signals import run_ready
-from approvals.words import CheckpointStatus, Kind, Status, is_id
+from approvals.words import CheckpointStatus, Kind, is_id
 from audit import database, log
 from audit.access import Actor, Role
 from audit.database import Conflict
@@ -192,9 +192,8 @@ def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:
         voter = (event.entry["checkpoint"], event.entry["actor"])
         log.append(seen.head, links, *conditions, Change(sql.END_CLAIM, voter))
         return
-    queued = (event.time, Status.QUEUED.value, event.time, links[0].head.seq, seen.run_id)
-    resume = [Change(sql.TAKE_RUN, queued), requests.close_row(event)]
-    log.append(seen.head, links, *resume, *conditions)
+    woken = Change(sql.WAKE_RUN, (event.time, links[0].head.seq, seen.run_id))
+    log.append(seen.head, links, woken, requests.close_row(event), *conditions)
     run_ready.send(None)
 
 
@@ -214,7 +213,7 @@ def _event(actor: Actor, seen: Snapshot, decision: Decision) -> Event:
     elif decision.verdict == "not_happened":
         _require_no_late_result(seen)
     elif decision.verdict == "answer":
-        body["result"] = edits.fitting(seen.opened, decision.result)
+        body["result"] = edits.fitting(seen.opened.body["schema"], decision.result)
     # A requester's answer is data for the flow. It must never count as oversight.
     type = "checkpoint.answered" if seen.for_requester else "checkpoint.decided"
     return requests.about(seen.opened, type, body, actor.id, verdict=decision.verdict)

@@ -35,18 +35,21 @@ def edit_result(opened: Event, given: Json) -> dict[str, Json]:
         return {}
     if not opened.body["editable"]:
         raise Invalid(_("This result cannot be edited. Send it back with a comment."))
-    return {"result": fitting(opened, given), "raised": _raised(opened.body["value"], given)}
+    return {
+        "result": fitting(opened.body["schema"], given),
+        "raised": _raised(opened.body["value"], given),
+    }
 
 
-def fitting(opened: Event, given: Json) -> Json:
-    """Checks a value against the request's schema. The worker then checks it against the type."""
+def fitting(schema: Json, given: Json, name: str = "result") -> Json:
+    """Checks a value against a schema. The worker then checks it against the type."""
     from jsonschema import Draft202012Validator, exceptions  # Slow to import.
 
     if len(canonical(given)) > MAX_ANSWER_BYTES:
         raise TooLarge(_("An answer may have at most %(most)s bytes.") % {"most": MAX_ANSWER_BYTES})
-    faults = Draft202012Validator(opened.body["schema"]).iter_errors(given)
+    faults = Draft202012Validator(schema).iter_errors(given)
     if fault := exceptions.best_match(faults):
-        place = ".".join(map(str, ["result", *fault.absolute_path]))
+        place = ".".join(map(str, [name, *fault.absolute_path]))
         raise Invalid(f"{place}: {fault.message[:300]}")
     return given
 

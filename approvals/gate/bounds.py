@@ -27,6 +27,7 @@ class PlanStep(TypedDict):
     # Set if a rule lets the plan's approval stand for this exact call, with the preview shown.
     covered: NotRequired[bool]
     preview: NotRequired[Json]
+    origins: NotRequired[dict[str, list[str]]]  # Where each argument's value will come from.
 
 
 class Plan(TypedDict):

@@ -67,7 +67,7 @@ def _of_step(state: Control, flows: Sequence[str], step: PlanStep) -> list[Rulin
     thresholds = set(map(float, _NUMBER.findall(conditions)))
     rulings, facts = [], (step.get("preview") or {}).get("facts", {})
     for args in corners(step, thresholds):
-        call = Proposal(step["tool"], effect, within, args, facts)
+        call = Proposal(step["tool"], effect, within, args, facts, step.get("origins"))
         # A deny that turns on what is not known yet must not hide who would be asked otherwise.
         known = [
             g

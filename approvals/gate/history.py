@@ -1,6 +1,7 @@
 """What a run's events add up to. The same fold serves a replay and a live run."""
 
 from collections.abc import Iterable
+from typing import Any
 
 from approvals.gate.contract import Contract
 from approvals.words import Kind
@@ -8,12 +9,23 @@ from audit.events import Event
 
 # Millionths of a dollar for any token. Dear, so that a ceiling errs on the side of stopping.
 UNKNOWN_PRICE = 25
+_CLOSINGS = {f"checkpoint.{how}" for how in ("decided", "answered", "expired", "withdrawn")}
+
+
+def spend_of(body: dict[str, Any]) -> int:
+    if "tokens" not in body:
+        return 0
+    estimate: int = sum(body["tokens"].values()) * UNKNOWN_PRICE
+    return estimate if body["cost"] is None else int(body["cost"])
 
 
 class History:
     def __init__(self, events: Iterable[Event]) -> None:
         self.steps: dict[str, list[Event]] = {}
         self.requests: dict[str, Event] = {}  # `checkpoint.opened` by checkpoint.
+        self.pending: dict[str, Event] = {}  # Those of them that nothing has closed.
+        self.signals: dict[str, list[Event]] = {}  # Those that no wait has taken, by name.
+        self.guidance: set[str] = set()  # The versions whose text is on record.
         self.contract = Contract()
         self.named: Event | None = None
         self.returned: dict[str, list[Event]] = {}  # The intents that took effect, by tool.
@@ -29,18 +41,28 @@ class History:
         self.whole = self.whole and not event.erased
         if not self.whole:
             return
-        if "tokens" in event.body:
-            cost = event.body["cost"]
-            self.spend += (
-                sum(event.body["tokens"].values()) * UNKNOWN_PRICE if cost is None else cost
-            )
+        self.spend += spend_of(event.body)
         self.retries += event.type == "run.retried"
         if event.type == "run.named":
             self.named = event
+        elif event.type == "signal.sent":
+            self.signals.setdefault(event.body["name"], []).append(event)
         # A late result is evidence for people; the run never acts on it.
         if (key := event.entry.get("step")) and event.type != "step.late":
             self.steps.setdefault(key, []).append(event)
             self._follow_step(key, event)
+            self._follow_waits(event)
+
+    def _follow_waits(self, event: Event) -> None:
+        if event.type == "checkpoint.opened":
+            self.pending[event.entry["checkpoint"]] = event
+        elif event.type in _CLOSINGS:
+            self.pending.pop(event.entry["checkpoint"], None)
+        elif event.type == "model.intent":
+            self.guidance.update(g["version"] for g in event.body.get("guidance", ()) if g["text"])
+        elif "sent" in event.body:
+            name, seq = event.body["signal"], event.body["sent"]
+            self.signals[name] = [e for e in self.signals.get(name, ()) if e.entry["seq"] != seq]
 
     def _follow_step(self, key: str, event: Event) -> None:
         if event.type == "checkpoint.opened":

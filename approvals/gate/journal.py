@@ -3,8 +3,10 @@
 import logging
 import threading
 import time
+from collections import deque
 from collections.abc import Callable, Iterable, Sequence
 from datetime import UTC, datetime, timedelta
+from typing import Protocol
 
 from django.db import Error, OperationalError
 
@@ -16,6 +18,7 @@ from approvals.words import Status, stream_of
 from audit import database, log
 from audit.database import Conflict
 from audit.events import Event, Link
+from audit.language import gettext_noop
 from audit.statements import Change
 
 logger = logging.getLogger(__name__)
@@ -28,11 +31,21 @@ _RELEASING = {
     "run.held": Status.QUEUED,
     "run.denied": Status.DENIED,
 }
+_GOING_ON = (None, Status.QUEUED, Status.RUNNING, Status.WAITING)
+_ENDED = gettext_noop("The run cannot go on.")
 _WORTH_KEEPING = ("tool.result", "tool.error", "tool.failed", "model.answered", "model.error")
 
 
 class Released(BaseException):
     """This worker no longer holds the run. Unwinds the flow, past any `except Exception`."""
+
+
+class Branches(Protocol):
+    """The parallel branches that a run has at the moment."""
+
+    def drain(self) -> None: ...
+
+    def poke(self) -> None: ...
 
 
 class Journal:
@@ -44,6 +57,9 @@ class Journal:
         self.history = History(events)
         self.released = False
         self.on_release: Callable[[Journal], None] = lambda journal: None
+        self.branches: Branches | None = None
+        self.claimed_for = datetime.min.replace(tzinfo=UTC)
+        self._news: deque[Event] = deque()  # What others appended, until the history takes it in.
         self._lease = lease
         self._simulated = database.private.get() is not None
         self._renewed = datetime.now(UTC)
@@ -67,7 +83,12 @@ class Journal:
 
     def commit(self, event: Event, *conditions: Change) -> None:
         """Raises `Conflict` if a condition is not met. Some types of event release the run."""
-        self._write(event, conditions, _RELEASING.get(event.type), None)
+        status = _RELEASING.get(event.type)
+        if self.branches and status is Status.WAITING:
+            status = None  # Only this branch waits.
+        elif self.branches and status:
+            self.branches.drain()
+        self._write(event, conditions, status, None)
         self.history.add(event)
 
     def release(
@@ -77,7 +98,30 @@ class Journal:
         *conditions: Change,
         due: datetime | None = None,
     ) -> None:
+        if self.branches:
+            self.branches.drain()
         self._write(last, conditions, status, due)
+
+    def now(self) -> datetime:
+        """A simulation claims a run for a later time, and so skips its waits."""
+        return max(datetime.now(UTC), self.claimed_for)
+
+    def catch_up(self) -> bool:
+        """Takes in the decisions and signals that came meanwhile. False if there were none."""
+        news = bool(self._news)
+        while self._news:
+            self.history.add(self._news.popleft())
+        return news
+
+    def look(self) -> bool:
+        with self._lock:
+            self._read_news()
+        return self.catch_up()
+
+    def _read_news(self) -> None:
+        if events := log.read(self._head.stream, self._head.seq + 1):
+            self._head = log.head_after(events[-1])
+            self._news += (e for e in events if "step" in e.entry or e.type == "signal.sent")
 
     def beat(self) -> None:
         """Renews the lease, and commits results that a slow flow would leave exposed to a crash."""
@@ -91,6 +135,13 @@ class Journal:
                 pass
             finally:
                 self._lock.release()
+        if branches := self.branches:
+            if self._lock.acquire(blocking=False):
+                try:
+                    self._read_news()
+                finally:
+                    self._lock.release()
+            branches.poke()
 
     def let_go(self) -> None:
         """Without a commit, the run is claimed again when its lease runs out."""
@@ -124,7 +175,7 @@ class Journal:
             events = [*self._uncommitted, last] if last else self._uncommitted
             changes = [*conditions, *self._tags] if self._tags else conditions
             try:
-                if self.released or not self._store(events, changes, status, due):
+                if self.released or not self._store(events, changes, status, due, last):
                     self._give_up()
             except Error:
                 logger.exception("Run %s: the log cannot be written", self.run_id)
@@ -151,25 +202,41 @@ class Journal:
         conditions: Sequence[Change],
         status: Status | None,
         due: datetime | None,
+        last: Event | None,
     ) -> bool:
         """False if the lease is lost."""
         while True:
-            links = log.chain(self._head, events)
+            # The heartbeat leaves the history to the run's own thread.
+            if status is not Status.RUNNING and self.catch_up():
+                if last and status in (None, Status.WAITING):
+                    raise Conflict(log.MOVE_HEAD)  # The gate judges again.
+                if status is Status.WAITING or due:
+                    status, due = Status.QUEUED, datetime.now(UTC)
+            whole = events if status in _GOING_ON else self._withdrawing(events)
+            links = log.chain(self._head, whole)
+            changes = [self._run_row(links, status, due), *conditions, *self._rows(links, whole)]
+            if status is Status.WAITING and not links:  # It must not sleep through a decision.
+                changes.append(log.unmoved(self._head))
             try:
-                self._send(
-                    links,
-                    [self._run_row(links, status, due), *conditions, *self._rows(links, events)],
-                )
+                self._send(links, changes)
             except Conflict as conflict:
                 if conflict.statement is sql.KEEP_RUN:
                     return False
                 if conflict.statement is not log.MOVE_HEAD:
                     raise
-                # Whoever appended either fenced us, which the next try finds, or added evidence.
-                self._head = log.head_of(self._head.stream)
+                # Whoever appended either fenced us, which the next try finds, or added something.
+                self._read_news()
             else:
                 self._head = links[-1].head if links else self._head
                 return True
+
+    def _withdrawing(self, events: list[Event]) -> list[Event]:
+        """A run that ends takes back what its other branches have asked."""
+        withdrawn = (
+            requests.about(opened, "checkpoint.withdrawn", {"reason": _ENDED})
+            for opened in self.history.pending.values()
+        )
+        return [*events[:-1], *withdrawn, *events[-1:]]
 
     def _send(self, links: list[Link], changes: list[Change]) -> None:
         give_up_at = None
@@ -198,8 +265,10 @@ class Journal:
     def _rows(self, links: list[Link], events: list[Event]) -> list[Change]:
         return [
             requests.open_row(self.run_id, link.entry, event)
-            for link, event in zip(links, events, strict=True)
             if event.type == "checkpoint.opened"
+            else requests.close_row(event)
+            for link, event in zip(links, events, strict=True)
+            if event.type in ("checkpoint.opened", "checkpoint.withdrawn")
         ]
 
 
@@ -219,7 +288,10 @@ def claim(most: int, lease: timedelta, ready_by: datetime | None = None) -> list
     if claimed[0][-1] != control.remembered().revision:
         control.current()
     streams = log.read_many([stream_of(run_id) for run_id, *_ in claimed])
-    return [
+    journals = [
         Journal(run_id, epoch, lost_leases, streams[stream_of(run_id)], lease)
         for run_id, epoch, lost_leases, _ in claimed
     ]
+    for journal in journals:
+        journal.claimed_for = ready_by or now
+    return journals

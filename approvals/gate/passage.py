@@ -99,7 +99,8 @@ class Passage:
 
     def _judge(self, call: Call) -> tuple[Ruling, RunPast]:
         facts = call.preview["facts"] if call.preview else {}
-        proposal = Proposal(call.tool, call.effect, self.step.flows, call.arguments.values, facts)
+        known = (call.arguments.values, facts, call.notes.get("origins"))
+        proposal = Proposal(call.tool, call.effect, self.step.flows, *known)
         journal = self.step.journal
         counted = any(intent.body["key"] == call.key for intent in self.step.all("tool.intent"))
         past = (CountedPast if counted else RunPast)(
@@ -113,7 +114,7 @@ class Passage:
         stored, values = call.arguments
         numbers = {name: value for name, value in values.items() if value != stored[name]}
         shown = {"tool": call.tool, "arguments": stored, "preview": call.preview}
-        return shown | {"numbers": numbers, "flows": self.step.flows}
+        return shown | {"numbers": numbers, "flows": self.step.flows, **call.notes}
 
     def _planned(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
         effect, clause = call.effect.value, None
@@ -180,7 +181,7 @@ class Passage:
         sent = [intent.body["data"] for intent in earlier if "data" in intent.body][-1:]
         body = request | noted | ({} if sent == [data] else {"data": data})
         outcome = self._approved(call, ruling, shown | noted, "model.intent", body, None)
-        outcome.event.entry["versions"]["model"] = model
+        outcome.event.entry["versions"] |= {"model": model, **call.notes}
         return outcome
 
     def _approved(

@@ -1,6 +1,6 @@
 """One step of a run, and the call that it puts to the gate."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from approvals.catalog import Arguments
@@ -26,6 +26,7 @@ class Call:
     preview: Preview | None = None
     # After a reviewer's edit: today's preview of the arguments that the reviewer was shown.
     unedited_preview: Preview | None = None
+    notes: dict[str, Json] = field(default_factory=dict)  # Who chose it, and its `origins`.
 
 
 class Guarded(NamedTuple):

@@ -4,25 +4,24 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('approvals', '0004_draft'),
+        ("approvals", "0004_draft"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='user',
-            name='email',
-            field=models.EmailField(db_default='', default='', max_length=254),
+            model_name="user",
+            name="email",
+            field=models.EmailField(db_default="", default="", max_length=254),
         ),
         migrations.AddField(
-            model_name='user',
-            name='language',
-            field=models.CharField(db_default='', default='', max_length=8),
+            model_name="user",
+            name="language",
+            field=models.CharField(db_default="", default="", max_length=8),
         ),
         migrations.AddField(
-            model_name='user',
-            name='time_zone',
-            field=models.CharField(db_default='', default='', max_length=64),
+            model_name="user",
+            name="time_zone",
+            field=models.CharField(db_default="", default="", max_length=64),
         ),
     ]

@@ -10,7 +10,7 @@ from django.utils.translation import gettext as _
 if TYPE_CHECKING:
     from cel import Program
 
-NAMES = ("args", "facts", "tool", "effect", "flow", "root")
+NAMES = ("args", "facts", "origins", "tool", "effect", "flow", "root")
 FUNCTIONS = (
     *("size", "contains", "startsWith", "endsWith", "matches"),
     *("int", "uint", "double", "string", "bytes", "type", "dyn", "timestamp", "duration"),

@@ -27,13 +27,16 @@ class Proposal(NamedTuple):
     flows: Sequence[str]  # From the outermost to the innermost.
     args: dict[str, Json]
     facts: dict[str, Json]
+    origins: dict[str, list[str]] | None = None  # By argument, where code has tracked them.
 
     @classmethod
     def recorded(cls, entry: dict[str, Any], body: dict[str, Json]) -> "Proposal":
         """From an event of the gate. Raises `KeyError` if that holds no whole call."""
         facts = body["preview"]["facts"] if body["preview"] else {}
         args = body["arguments"] | body["numbers"]
-        return cls(body["tool"], Effect(entry["effect"]), body["flows"], args, facts)
+        return cls(
+            body["tool"], Effect(entry["effect"]), body["flows"], args, facts, body.get("origins")
+        )
 
     def value(self, name: str) -> Json:
         """Of `args.x` or `facts.x`. Raises `KeyError`."""
@@ -220,6 +223,7 @@ class Policy:
 def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
     context = {"args": call.args, "facts": call.facts, "tool": call.tool}
     context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
+    context["origins"] = call.origins or {}
     return [ground for rule in rules if (ground := _match(rule, call, context, past))]
 
 

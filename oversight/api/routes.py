@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from ninja import Header, NinjaAPI, Query, Status
 from ninja.errors import ValidationErrorContext
 
-from approvals import runs, visibility
+from approvals import runs, signalling, visibility
 from approvals.checkpoints import decisions
 from audit.access import Role
 from audit.errors import Invalid, explain
@@ -91,6 +91,18 @@ def get_run(request: Call, id: str) -> Run:
 def stop_run(request: Call, id: str, body: schemas.Stop = NO_REASON) -> Run:
     """Final. It withdraws pending checkpoints; a call that is in flight finishes."""
     runs.stop(request.auth, id, body.reason or "")
+    return _read_run(request, id)
+
+
+@_route("POST", "/runs/{id}/signals", OPERATING, Run)
+def send_signal(
+    request: Call,
+    id: str,
+    body: schemas.Signal,
+    key: Annotated[str | None, Header(alias="Idempotency-Key")] = None,
+) -> Run:
+    """For the flow's `wait_for`. A signal that comes early is kept until the flow gets there."""
+    signalling.send(request.auth, id, body.name, body.value, key)
     return _read_run(request, id)
 
 

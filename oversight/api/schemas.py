@@ -54,6 +54,11 @@ class Stop(Shape):
     reason: str | None = Field(None, max_length=MAX_REASON)
 
 
+class Signal(Shape):
+    name: str = Field(max_length=MAX_NAME)
+    value: Any = None
+
+
 class StepChange(Shape):
     index: int
     """Its place in `plan.steps`, from 0."""

@@ -7,6 +7,7 @@ from dataclasses import replace
 from functools import cache
 from typing import Any, NamedTuple
 
+from approvals import control
 from approvals.catalog import Arguments
 from approvals.gate import gate
 from approvals.gate.steps import Call, Step
@@ -14,18 +15,20 @@ from approvals.words import Effect
 from audit.events import Event
 from audit.values import Json, plain
 from oversight.engine.answers import AnswerType
-from oversight.engine.codecs import limited
+from oversight.engine.codecs import Codec, limited
+from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, GuardFailed, Guarding
-from oversight.engine.replay import Frame, error_text, raise_if_refused
+from oversight.engine.replay import error_text, raise_if_refused
 from oversight.engine.threads import Abandoned, attempt
-from oversight.errors import ModelError
+from oversight.errors import ModelError, OverBudget
 from oversight.guards import DECIDE, Point
+from oversight.guidance import Guidance, version_of
 from oversight.previews import stored_preview
-from oversight.providers import model_named
-from oversight.providers.base import Correction, Model, ProviderError, Question, Reply
+from oversight.providers import models_named
+from oversight.providers.base import Model, ProviderError, Question, Reply, Turn
 from oversight.providers.stand_in import StandIn
 
-MAX_ATTEMPTS = 5
+RETRIES = 4
 MAX_OUTAGES = 8
 MAX_RETRY_AFTER = 3600
 FIRST_TOKENS, MAX_TOKENS = 4096, 32_768
@@ -39,7 +42,10 @@ class Asked(NamedTuple):
     data: Any
     stored: Json  # The data as it is logged and sent.
     check: Callable[[Any], bool | str | None] | None
-    stand_in: Callable[[Any], Any] | None
+    stand_in: Callable[..., Any] | None
+    guidance: tuple[Guidance, ...] = ()
+    model: str | None = None
+    retries: int = RETRIES
 
 
 class DecisionPoint:
@@ -51,30 +57,37 @@ class DecisionPoint:
         while True:
             last = self.step.last
             if last and last.type == "model.answered":
-                return self.replay.decode(self.step, self.answer.codec, last.body["value"])
+                return self._result(last.body)
             if last and last.type == "model.failed":
-                raise ModelError(last.body["error"])
+                raise (OverBudget if last.body.get("budget") else ModelError)(last.body["error"])
             if last:
                 raise_if_refused(last)
-            self.replay.go_live()
-            self.replay.wait_if_asked(last)
             try:
-                self._ask()
+                if self.frame.may_advance(self.step):
+                    self._ask()
             except GuardFailed as failure:
                 self.replay.block(str(failure))
 
-    def _model(self) -> Model | None:
-        around, rules = self.replay.surroundings, self.asked.stand_in
-        name = self.frame.model or around.default_model
-        if rules and (around.prefer_stand_ins or not (around.model or name)):
-            return StandIn(
-                getattr(rules, "__name__", "rules"),
-                lambda: self.answer.as_reply(rules(self._given())),
-            )
-        return around.model or (model_named(name) if name else None)
+    def _result(self, body: dict[str, Json]) -> Any:
+        return self.replay.decode(self.step, self.answer.codec, body["value"])
 
-    def _fail(self, error: str) -> None:
-        self.step.add("model.failed", {"error": error})
+    def _models(self) -> list[Model]:
+        around, rules = self.replay.surroundings, self.asked.stand_in
+        names = self.asked.model or self.frame.model or around.default_model
+        if rules and (around.prefer_stand_ins or not (around.model or names)):
+            return [StandIn(getattr(rules, "__name__", "rules"), lambda: self._stand_in(rules))]
+        return [around.model] if around.model else models_named(names) if names else []
+
+    def _usable(self, models: list[Model]) -> list[Model]:
+        """A fallback that policy bars is passed over. If it bars them all, the gate says so."""
+        allowed = control.remembered().policy.bounds(self.frame.flows).providers
+        return [each for each in models if allowed is None or each.provider in allowed] or models
+
+    def _stand_in(self, rules: Callable[..., Any]) -> Reply:
+        return self.answer.reply_for(rules(self._given()))
+
+    def _fail(self, error: str, **more: Json) -> None:
+        self.step.add("model.failed", {"error": error, **more})
 
     def _guarding(self, point: Point) -> Guarding:
         # A guard's own question passes the guards that are plain code, such as a redaction.
@@ -82,29 +95,58 @@ class DecisionPoint:
 
     def _ask(self) -> None:
         """One attempt, recorded before and after."""
-        if (model := self._model()) is None:
+        if used_up := self._exhausted():
+            self._fail(f"The agent has used up its budget of {used_up}.", budget=True)
+        elif models := self._models():
+            usable = self._usable(models)
+            model = usable[len(self._errors("provider")) % len(usable)]
+            instead = {} if model is models[0] else {"fallback_for": _name(models[0])}
+            self._attempt(self.replay.surroundings.double(model), instead, len(usable))
+        else:
             self._fail(NO_MODEL)
-            return
-        model = self.replay.surroundings.double(model)
-        name = f"{model.provider}:{model.name}"
-        room = min(FIRST_TOKENS * 2 ** len(self._errors("truncated")), MAX_TOKENS)
-        request = {"instruction": self.asked.instruction, "max_tokens": room}
-        if not self._intents():
-            request |= {"output": self.answer.name, "schema": self.answer.schema}
-        call = _as_call(self.asked, name)
+
+    def _attempt(self, model: Model, instead: dict[str, Json], models: int) -> None:
+        tokens = min(FIRST_TOKENS * 2 ** len(self._errors("truncated")), MAX_TOKENS)
+        room, seconds = self._allowance(tokens, TIMEOUT)
+        name, request = _name(model), self._request() | instead | {"max_tokens": room}
+        call = _as_call(self.asked, name, request.get("guidance", []))
         guards = cache(lambda: self._guarding("before").before(call, dict, _rewritten))
         if gate.admit_model(self.step, call, request, name, guards).type != "model.intent":
             return
-        question = Question(
-            self.asked.instruction, self._sent(), self.answer.schema, room, self._corrections()
-        )
-        began = time.perf_counter()
-        reply, error = attempt(lambda: model.answer(question), TIMEOUT)
+        question, began = self._question(room, name), time.perf_counter()
+        reply, error = attempt(lambda: model.answer(question), seconds)
         body = {"ms": round((time.perf_counter() - began) * 1000), "attempt": len(self._intents())}
         if error:
-            self._no_reply(error, body)
+            self._no_reply(error, body, models)
         else:
             self._replied(reply, body)
+
+    def _exhausted(self) -> str:
+        """The part of a budget that is used up. A lone decision point has none."""
+        return ""
+
+    def _allowance(self, tokens: int, seconds: float) -> tuple[int, float]:
+        return tokens, seconds
+
+    def _guidance(self) -> list[Guidance]:
+        # A guard's question is not the flow's, and the flow's guidance must not sway it.
+        return [*dict.fromkeys((*self.frame.guidance * (not self.for_guard), *self.asked.guidance))]
+
+    def _request(self) -> dict[str, Json]:
+        request: dict[str, Json] = {"instruction": self.asked.instruction}
+        if not self._intents():
+            request |= {"output": self.answer.name, "schema": self.answer.schema}
+        if guidance := self._guidance():
+            known = self.step.journal.history.guidance  # A run stores each text once.
+            request["guidance"] = [
+                each._asdict() | ({"text": None} if each.version in known else {})
+                for each in guidance
+            ]
+        return request
+
+    def _question(self, room: int, model: str) -> Question:
+        said = (self.asked.instruction, self._sent(), self.answer.schema, room, self._corrections())
+        return Question(*said, tuple(each.text for each in self._guidance()))
 
     def _sent(self) -> Json:
         return next(e.body["data"] for e in reversed(self._intents()) if "data" in e.body)
@@ -119,58 +161,69 @@ class DecisionPoint:
     def _errors(self, *causes: str) -> list[Event]:
         return [error for error in self.step.all("model.error") if error.body["cause"] in causes]
 
-    def _corrections(self) -> tuple[Correction, ...]:
+    def _corrections(self) -> tuple[Turn, ...]:
         # Thinking blocks are signed for one prompt and model, and a deploy may have changed either.
-        prompts = {(e.body["instruction"], e.entry["versions"]["model"]) for e in self._intents()}
+        prompts = {
+            (e.body["instruction"], *map(e.entry["versions"].get, ("model", "guidance")))
+            for e in self._intents()
+        }
         same = len(prompts) == sum("data" in intent.body for intent in self._intents()) == 1
         return tuple(
-            Correction(
-                wrong.body["reply"], wrong.body["error"], wrong.body["blocks"] if same else []
-            )
+            Turn(wrong.body["reply"], wrong.body["error"], wrong.body["blocks"] if same else [])
             for wrong in self._errors("invalid")
         )
 
-    def _no_reply(self, error: BaseException, body: dict[str, Json]) -> None:
+    def _no_reply(self, error: BaseException, body: dict[str, Json], models: int) -> None:
         if isinstance(error, Abandoned):
             error = ProviderError(str(error), transient=True)
         if not isinstance(error, ProviderError):
             error = ProviderError(error_text(error))
         body |= {"error": str(error), "cause": "provider", "request_id": error.request_id}
+        body["transient"] = error.transient
         self.step.add("model.error", body)
-        outages = len(self._errors("provider"))
-        if error.transient and outages < MAX_OUTAGES:
-            self.replay.back_off(outages + 1, min(error.retry_after or 0, MAX_RETRY_AFTER))
-        self._fail(str(error))
+        outages, untried = divmod(len(self._errors("provider")), models)
+        # A fallback that cannot serve at all does not end the wait for a model that is only down.
+        waiting = any(
+            each.body.get("transient") for each in self._errors("provider")[-(untried or models) :]
+        )
+        if not waiting or outages >= MAX_OUTAGES:
+            self._fail(str(error))
+        elif not untried and not self._exhausted():
+            self.frame.back_off(outages + 1, min(error.retry_after or 0, MAX_RETRY_AFTER))
 
     def _replied(self, reply: Reply, body: dict[str, Json]) -> None:
         body |= {"reply": reply.text, "model": reply.model, "request_id": reply.request_id}
         body |= {"tokens": reply.tokens, "cost": reply.cost}
-        cost = reply.cost or None
-        cause, error = str(reply.ending), reply.detail or f"The reply was {reply.ending}."
-        if reply.ending == "complete":
-            try:
-                value = self._checked(reply.text)
-            except ValueError as objection:
-                cause, error = "invalid", str(objection)
-            except Exception as crash:
-                cause, error = "check", f"The check failed. {error_text(crash)}"
-            else:
-                self._answered(value, body)
-                return
+        if reply.ending != "complete":
+            fault = (str(reply.ending), reply.detail or f"The reply was {reply.ending}.")
+        elif (found := self._complete(reply, body.copy())) is None:
+            return
+        else:
+            fault = found
+        (cause, error), attempts = fault, self.asked.retries + 1
         body |= {"cause": cause, "error": error, "blocks": reply.blocks}
-        self.step.add("model.error", body, cost=cost)
+        self.step.add("model.error", body, cost=reply.cost or None)
         if cause in ("refused", "check"):
             self._fail(error)
-        elif len(self._errors("invalid", "truncated", "unusable")) >= MAX_ATTEMPTS:
-            self._fail(f"No valid answer in {MAX_ATTEMPTS} attempts. The last: {error}")
+        elif len(self._errors("invalid", "truncated", "unusable")) >= attempts:
+            self._fail(f"No valid answer in {attempts} attempts. The last: {error}")
 
-    def _answered(self, stored: Json, body: dict[str, Json]) -> None:
-        codec, cost, guarding = self.answer.codec, body["cost"] or None, self._guarding("after")
+    def _complete(self, reply: Reply, body: dict[str, Json]) -> tuple[str, str] | None:
+        """Records the answer, or returns the cause and the words of what is wrong with it."""
+        try:
+            value = self._checked(reply.text)
+        except ValueError as objection:
+            return "invalid", str(objection)
+        except Exception as crash:
+            return "check", f"The check failed. {error_text(crash)}"
+        self._answered(value, body, self.answer.codec)
+        return None
+
+    def _answered(self, stored: Json, body: dict[str, Json], codec: Codec) -> None:
+        cost, guarding = body["cost"] or None, self._guarding("after")
         if guarding.guards:
-            unseen = body | {
-                "reply": "",
-                "cause": "guard",
-            }  # The reply holds what a guard took out.
+            blank = {"reply": "", "blocks": []}  # The reply holds what a guard took out.
+            unseen = body | blank | {"cause": "guard"}
             shown = {"instruction": self.asked.instruction, "data": self._sent()}
             try:
                 checked = guarding.after(
@@ -186,12 +239,12 @@ class DecisionPoint:
                 gate.withhold(self.step, checked.objection, checked.notes)
                 return
             value = codec.encode(checked.value)
-            body = body | {"guards": checked.notes} | ({} if value == stored else {"reply": ""})
+            body = body | {"guards": checked.notes} | ({} if value == stored else blank)
             stored = value
         self.step.add("model.answered", body | {"value": stored}, cost=cost)
 
-    def _checked(self, text: str) -> Json:
-        stored = self.answer.parse(text)
+    def _checked(self, text: str, as_text: bool = False) -> Json:
+        stored = text if as_text else self.answer.parse(text)
         value = self.answer.codec.decode(stored)
         # Outside the run: a replay skips the check, so it must not take steps of its own.
         verdict = Context().run(check, value) if (check := self.asked.check) else None
@@ -200,11 +253,17 @@ class DecisionPoint:
         return stored
 
 
-def _as_call(asked: Asked, model: str) -> Call:
+def _name(model: Model) -> str:
+    return f"{model.provider}:{model.name}"
+
+
+def _as_call(asked: Asked, model: str, guidance: list[dict[str, Json]]) -> Call:
     """A request to a model, in the form in which guards and reviewers see a call."""
     arguments = {"instruction": asked.instruction, "data": asked.stored}
     preview = stored_preview(f"Sends this data to the model {model}")
-    return Call(DECIDE, Effect.READ, Arguments(arguments, arguments), "", True, preview=preview)
+    versions = {"guidance": version_of(each["version"] for each in guidance)} if guidance else {}
+    final = Arguments(arguments, arguments)
+    return Call(DECIDE, Effect.READ, final, "", True, preview=preview, notes=versions)
 
 
 def _rewritten(call: Call, changes: dict[str, Any]) -> Call:

@@ -1,6 +1,5 @@
 """A tool's step: through the gate, into the tool, and out of whatever went wrong."""
 
-import inspect
 import time
 from collections.abc import Callable
 from contextvars import ContextVar
@@ -11,10 +10,12 @@ from approvals.gate import gate
 from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
+from audit.values import Json
+from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, MODELS, GuardFailed, Guarding
 from oversight.engine.preparing import Preparation, PreviewFailed
-from oversight.engine.replay import Frame, error_text, raise_if_refused
-from oversight.engine.threads import Abandoned, Ended, attempt
+from oversight.engine.replay import error_text, raise_if_refused
+from oversight.engine.threads import Abandoned, Ended, attempt, awaited
 from oversight.errors import NotDone, ToolError
 
 if TYPE_CHECKING:
@@ -27,8 +28,16 @@ running_key: ContextVar[str] = ContextVar("idempotency_key")
 class ToolStep:
     """Looks at the step's last event and adds the next, until one of them ends the step."""
 
-    def __init__(self, frame: Frame, tool: "Tool[..., Any]", proposed: dict[str, Any]) -> None:
+    def __init__(
+        self,
+        frame: Frame,
+        tool: "Tool[..., Any]",
+        proposed: dict[str, Any],
+        notes: dict[str, Json] | None = None,
+    ) -> None:
+        """`notes` say where the call came from, to reviewers and to rules."""
         self.frame, self.replay, self.tool, self.proposed = frame, frame.replay, tool, proposed
+        self.notes = notes or {}
         self.step = frame.step(f"a call of {tool.name}", proposed, tool.name)
 
     def outcome(self) -> Any:
@@ -40,14 +49,14 @@ class ToolStep:
                 raise (NotDone if last.body["not_done"] else ToolError)(last.body["error"])
             if last:
                 raise_if_refused(last)
-            self.replay.go_live()
-            self._advance(last)
+            if self.frame.may_advance(self.step):
+                self._advance(last)
 
     def _result(self, last: Event) -> Any:
         if "result" not in last.body:
             self.replay.block(f"{self.tool.name} ran, but {last.body['error']}")
         ran = self.step.all("tool.intent")[-1].body["arguments"]
-        self.replay.last_call = lambda: self.tool.signature.decode(ran)
+        self.frame.branch.last_call = lambda: self.tool.signature.decode(ran)
         value = self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
         return self._checked_late(value, last) if self.replay.guarded else value
 
@@ -57,7 +66,7 @@ class ToolStep:
         kinds = ALL if last.type == "checkpoint.decided" else MODELS
         guarding = Guarding(self.frame, self.step.key, "after", self.tool.name, kinds)
         codec = self.tool.signature.result
-        ruled = guarding.on_record(self.replay.last_call or dict, value, codec)
+        ruled = guarding.on_record(self.frame.branch.last_call or dict, value, codec)
         if ruled and ruled.verdict == "deny" and self.tool.effect is not Effect.READ:
             self.replay.block(
                 f"{self.tool.name} ran, but its result is withheld. {ruled.body['reason']}"
@@ -72,7 +81,6 @@ class ToolStep:
         )
 
     def _advance(self, last: Event | None) -> None:
-        self.replay.wait_if_asked(last)
         if last and last.type == "tool.intent":
             error = "The worker stopped before it recorded an outcome."
             self.step.add("tool.error", {"error": error, "cause": "crash"})
@@ -88,7 +96,9 @@ class ToolStep:
         gate.hold_if_halted(self.step)  # Before the preview, which may need what is down.
         self.replay.require_held()
         try:
-            call, guards = Preparation(self.frame, self.step, self.tool).call(self.proposed)
+            call, guards = Preparation(self.frame, self.step, self.tool, self.notes).call(
+                self.proposed
+            )
             admitted = gate.admit_tool(self.step, call, guards)
         except Invalid as error:
             if self.step.open_intent():
@@ -166,11 +176,7 @@ class ToolStep:
     ) -> Ended:
         def call() -> Any:
             running_key.set(intent.body["key"])
-            result = function(**self.tool.signature.decode(intent.body["arguments"]))
-            if inspect.iscoroutine(result):  # An `async def` that a decorator hid.
-                result.close()
-                raise NotDone(f"{self.tool.name} must be a plain function, not async.")
-            return result
+            return awaited(function(**self.tool.signature.decode(intent.body["arguments"])))
 
         return attempt(call, self.tool.timeout, late)
 
@@ -238,8 +244,9 @@ class ToolStep:
 
     def _retry_or(self, give_up: Callable[[], None]) -> None:
         if self._may_retry():
-            self.replay.back_off(self._failures())
-        give_up()
+            self.frame.back_off(self._failures())
+        else:
+            give_up()
 
     def _fail(self, error: str, not_done: bool = False) -> None:
         self.step.add("tool.failed", {"error": error, "not_done": not_done})

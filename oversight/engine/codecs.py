@@ -8,7 +8,7 @@ from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from decimal import Decimal
 from enum import Enum
-from typing import Annotated, Any
+from typing import Annotated, Any, Final
 
 import pydantic
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -23,6 +23,7 @@ from oversight.engine.fidelity import change, fields_of, leave_out_unset
 from oversight.errors import DefinitionError
 
 MAX_VALUE_BYTES = 4 * 2**20
+_MODE: Final = "validation"
 _JSON_TYPES = (str, int, float, bool, type(None), list, dict)
 _SECRETS = (pydantic.SecretStr, pydantic.SecretBytes, pydantic.Secret)
 
@@ -103,6 +104,7 @@ def _is_set_of_objects(annotation: Any) -> bool:
 
 class Codec:
     def __init__(self, annotation: Any, what: str) -> None:
+        self.annotation = annotation
         seen: dict[int, Any] = {}
         try:
             self.adapter: TypeAdapter[Any] = TypeAdapter(annotation)
@@ -192,10 +194,12 @@ def _copy(value: Any) -> Any:
 class Signature:
     """The parameters and result of a flow or tool."""
 
-    def __init__(self, function: Callable[..., Any]) -> None:
+    def __init__(self, function: Callable[..., Any], may_await: bool = False) -> None:
         self.name = name = function.__name__
-        if inspect.iscoroutinefunction(function) or inspect.isgeneratorfunction(function):
-            raise DefinitionError(f"{name} must be a plain function, not async or a generator.")
+        if inspect.isgeneratorfunction(function) or inspect.isasyncgenfunction(function):
+            raise DefinitionError(f"{name} must be a plain function, not a generator.")
+        if inspect.iscoroutinefunction(function) and not may_await:
+            raise DefinitionError(f"{name} must be a plain function. Only a tool may be async.")
         try:
             self._signature = inspect.signature(function, eval_str=True)
         except NameError as error:
@@ -217,6 +221,16 @@ class Signature:
             if not field.is_required():
                 self._defaults[parameter.name] = field
         self.codecs[parameter.name] = Codec(annotation, what)
+
+    def schema(self) -> dict[str, Any]:
+        """Of the arguments as one object."""
+        adapters = [(name, _MODE, codec.adapter) for name, codec in self.codecs.items()]
+        found, definitions = TypeAdapter.json_schemas(adapters, by_alias=False)
+        properties = {name: found[name, _MODE] for name in self.codecs}
+        for name, default in self._defaults.items():
+            properties[name] |= {"description": default.description} if default.description else {}
+        required = [name for name in self.codecs if name not in self._defaults]
+        return {"type": "object", "properties": properties, "required": required, **definitions}
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
         return self._signature.bind(*args, **kwargs).arguments

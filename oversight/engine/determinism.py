@@ -1,4 +1,4 @@
-"""Finds calls of the clock or of randomness in a flow's source. Replay catches indirect ones."""
+"""What a flow's source shows when it is loaded. Indirect calls are caught when it runs."""
 
 import ast
 import inspect
@@ -8,16 +8,17 @@ import sys
 import textwrap
 import time
 import uuid
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
 from hashlib import sha256
-from typing import Any
+from typing import Any, TypeVar
 
 from django.utils import timezone
 
 from oversight.errors import DefinitionError
 
+T = TypeVar("T")
 _CLOCKS = ("time", "monotonic", "perf_counter", "process_time")
 _UNSTEADY = [
     *(getattr(time, name + suffix) for name in _CLOCKS for suffix in ("", "_ns")),
@@ -42,19 +43,47 @@ def _source(function: Callable[..., Any]) -> tuple[list[str], int]:
         return ["pass"], 1  # Typed at a prompt.
 
 
-def require_steady(function: Callable[..., Any]) -> None:
+def _calls(function: Callable[..., Any]) -> Iterator[tuple[ast.Call, int, dict[str, Any]]]:
+    """Each call in its source, with its line and what the names there stand for."""
     function = inspect.unwrap(function)
     lines, first_line = _source(function)
     # The `if` lets a nested function parse at its own indentation.
     tree = ast.parse("if True:\n" + textwrap.indent("".join(lines), " "))
     names = _names(function, tree)
     for node in ast.walk(tree):
-        if isinstance(node, ast.Call) and _unsteady(_resolve(node.func, names), node):
+        if isinstance(node, ast.Call):
+            yield node, first_line + node.lineno - 2, names
+
+
+def require_steady(function: Callable[..., Any]) -> None:
+    for call, line, names in _calls(function):
+        if _unsteady(_resolve(call.func, names), call):
             raise DefinitionError(
-                f"The flow {function.__name__} calls {ast.unparse(node.func)}() on line "
-                f"{first_line + node.lineno - 2}, which would give another value on replay. "
+                f"The flow {function.__name__} calls {ast.unparse(call.func)}() on line "
+                f"{line}, which would give another value on replay. "
                 "Use now(), uuid() or random() from oversight, which are recorded."
             )
+
+
+def offered_to_agents(function: Callable[..., Any], tools: Sequence[T]) -> Iterator[Sequence[T]]:
+    """Those of its tools that it plainly gives to `agent`, which checks the rest when it runs."""
+    for call, _, names in _calls(function):
+        if getattr(_resolve(call.func, names), "chooses_freely", None) is not True:
+            continue
+        given = [word.value for word in call.keywords if word.arg in ("tools", None)]
+        found = [
+            _resolve(node, names) for value in given for node in ast.walk(value) if _is_plain(value)
+        ]
+        named = [
+            tool for each in found for tool in (each if type(each) in (list, tuple) else [each])
+        ]
+        yield [tool for tool in tools if not given or any(tool is each for each in named)]
+
+
+def _is_plain(node: ast.expr) -> bool:
+    """Made of names and lists alone, so that every tool in it is certainly offered."""
+    plain = ast.Name | ast.Attribute | ast.List | ast.Tuple | ast.Starred | ast.expr_context
+    return all(isinstance(each, plain) for each in ast.walk(node))
 
 
 def _names(function: Callable[..., Any], tree: ast.AST) -> dict[str, Any]:
@@ -75,7 +104,7 @@ def _names(function: Callable[..., Any], tree: ast.AST) -> dict[str, Any]:
     return names
 
 
-def _resolve(node: ast.expr, names: dict[str, Any]) -> Any:
+def _resolve(node: ast.AST, names: dict[str, Any]) -> Any:
     if isinstance(node, ast.Name):
         return names.get(node.id)
     if isinstance(node, ast.Attribute):

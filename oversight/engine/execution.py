@@ -8,7 +8,8 @@ from approvals import catalog
 from approvals.gate.journal import Journal, Released
 from approvals.words import Status
 from audit.values import Json
-from oversight.engine.replay import Frame, Replay, Surroundings, error_text
+from oversight.engine.frames import Frame
+from oversight.engine.replay import Replay, Surroundings, error_text
 from oversight.errors import Denied, Expired, Rejected
 from oversight.flows import Flow
 

@@ -12,7 +12,8 @@ from approvals.words import Verdict
 from audit.events import Event
 from audit.values import Json
 from oversight.engine.codecs import Codec
-from oversight.engine.replay import Frame, error_text
+from oversight.engine.frames import Frame
+from oversight.engine.replay import error_text
 from oversight.engine.threads import Ended, attempt
 from oversight.guards import Guard, GuardAnswer, GuardedCall, Point, Returned
 
@@ -136,9 +137,9 @@ class Guarding:
         """Checks a result in a step of its own, so that a replay meets the same outcome."""
         replay, step = self.frame.replay, self.frame.aside(self.key, "result")
         # With steps still to replay, the run got past here before the guard was deployed.
-        if step.last or not self.guards or replay.unvisited:
+        if step.last or not self.guards or self.frame.retracing:
             return step.last
-        replay.go_live()
+        self.frame.go_live()
         try:
             checked = self.after(
                 arguments(), value, lambda new: codec and codec.validate(new, "result")
@@ -202,10 +203,9 @@ class Guarding:
         return [Returned(call.tool, deepcopy(call.args)) for call in calls]
 
 
-def before_finish(frame: Frame, arguments: dict[str, Any], result: Any) -> str | None:
-    """The objection, if a guard has one."""
-    guarding = Guarding(frame, f"{frame.key}.end".lstrip("."), "before_finish", frame.flow.name)
-    ruled = guarding.on_record(lambda: arguments, result, None)
+def objection_to_finish(frame: Frame, key: str, result: Any) -> str | None:
+    guarding = Guarding(frame, key, "before_finish", frame.flow.name)
+    ruled = guarding.on_record(lambda: frame.arguments, result, None)
     return ruled.body["reason"] if ruled and ruled.verdict == "deny" else None
 
 

@@ -11,9 +11,9 @@ from approvals.gate.steps import Call, Guarded, Preview, Step
 from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json, canonical
+from oversight.engine.frames import Frame, current
 from oversight.engine.guarding import Guarding
-from oversight.engine.replay import Frame, current
-from oversight.engine.threads import attempt
+from oversight.engine.threads import attempt, awaited
 from oversight.previews import stored_preview
 
 if TYPE_CHECKING:
@@ -26,8 +26,10 @@ class PreviewFailed(Exception):
 
 
 class Preparation:
-    def __init__(self, frame: Frame, step: Step, tool: "Tool[..., Any]") -> None:
-        self.frame, self.step, self.tool = frame, step, tool
+    def __init__(
+        self, frame: Frame, step: Step, tool: "Tool[..., Any]", notes: dict[str, Json]
+    ) -> None:
+        self.frame, self.step, self.tool, self.notes = frame, step, tool, notes
 
     def call(self, proposed: dict[str, Any]) -> tuple[Call, Guards]:
         """Raises `Invalid` for the flow's arguments. It and the guards raise `PreviewFailed`."""
@@ -88,6 +90,7 @@ class Preparation:
             plan_first=self.frame.plan_first,
             preview=preview,
             unedited_preview=unedited,
+            notes=self.notes,
         )
 
 
@@ -97,7 +100,9 @@ def preview_of(tool: "Tool[..., Any]", stored: dict[str, Json]) -> Preview | Non
     replaced = current("A preview").replay.surroundings.previews
     describe: Callable[..., Any] = replaced.get(tool.name, tool.preview)
     decode = tool.signature.decode
-    preview, error = attempt(lambda: stored_preview(describe(**decode(stored))), tool.timeout)
+    preview, error = attempt(
+        lambda: stored_preview(awaited(describe(**decode(stored)))), tool.timeout
+    )
     if error:
         raise PreviewFailed(error)
     return dict(preview)

@@ -1,9 +1,13 @@
 """Threads that can be abandoned. A standard pool would wait for a hung call when it exits."""
 
+import asyncio
+import inspect
 import logging
 import threading
-from collections.abc import Callable
-from contextvars import Context
+from collections.abc import Awaitable, Callable
+from contextlib import AbstractContextManager, nullcontext
+from contextvars import Context, ContextVar
+from functools import cache
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
@@ -12,8 +16,11 @@ from django.db import close_old_connections
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
+_starting_loop = threading.Lock()
 Job = Callable[[], None]
 _idle: list[SimpleQueue[Job]] = []
+# In a parallel branch: lets the others go on while this one waits for a call.
+aside: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("aside")
 
 
 class Ended(NamedTuple):
@@ -72,9 +79,36 @@ def attempt(
                 late(ended)
 
     spawn(job)
+    with aside.get(nullcontext)():
+        try:
+            return reply.get(timeout=timeout)
+        except Empty:
+            if first.acquire(blocking=False):
+                return Ended(error=Abandoned(f"No answer within {timeout:g} s."))
+            return reply.get()
+
+
+def awaited(result: Any) -> Any:
+    """Runs a coroutine on the process's one loop, so that a client can keep its connections."""
+    if not inspect.iscoroutine(result):
+        return result
+    with _starting_loop:
+        loop = _loop()
+    ended = asyncio.run_coroutine_threadsafe(_caught(result), loop).result()
+    if ended.error:
+        raise ended.error
+    return ended.value
+
+
+async def _caught(coroutine: Awaitable[Any]) -> Ended:
     try:
-        return reply.get(timeout=timeout)
-    except Empty:
-        if first.acquire(blocking=False):
-            return Ended(error=Abandoned(f"No answer within {timeout:g} s."))
-        return reply.get()
+        return Ended(await coroutine)
+    except BaseException as error:  # `SystemExit` would stop the loop for every other tool.
+        return Ended(error=error)
+
+
+@cache
+def _loop() -> asyncio.AbstractEventLoop:
+    loop = asyncio.new_event_loop()
+    threading.Thread(target=loop.run_forever, daemon=True, name="async tools").start()
+    return loop

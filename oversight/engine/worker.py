@@ -24,9 +24,9 @@ LINGER = (0.005, 0.01, 0.015, 0.03)
 
 
 class Worker:
-    def __init__(self, capacity: int, lease: timedelta, model: str) -> None:
+    def __init__(self, capacity: int, lease: timedelta, surroundings: Surroundings) -> None:
         self.capacity, self.lease = capacity, lease
-        self.surroundings = Surroundings(default_model=model)
+        self.surroundings = surroundings
         self._active: set[Journal] = set()
         self._nudged = threading.Event()
         self._draining = threading.Lock()

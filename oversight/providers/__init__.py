@@ -17,3 +17,8 @@ def model_named(name: str) -> Model:
         )
     name = name.removeprefix("anthropic:")
     return Claude(name, price_of(name))
+
+
+def models_named(names: str) -> list[Model]:
+    """The first, and after commas those to fall back on while it is down."""
+    return [model_named(name.strip()) for name in names.split(",")]

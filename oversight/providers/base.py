@@ -1,26 +1,50 @@
 """The small interface between a decision point and whatever answers it."""
 
 from dataclasses import dataclass, field
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
+
+
+class Offered(NamedTuple):
+    """A tool, as a model is told of it."""
+
+    name: str
+    description: str
+    schema: dict[str, Any]
+
+
+class ToolCall(NamedTuple):
+    id: str  # May be empty in a reply. The engine then makes one up.
+    name: str
+    arguments: Any  # As the model gave them: an object, or the text that failed to be one.
+
+
+class Outcome(NamedTuple):
+    content: Any  # Untrusted, as JSON values.
+    failed: bool
 
 
 @dataclass(frozen=True)
-class Correction:
-    """An earlier reply to the same question, and what was wrong with it."""
+class Turn:
+    """An earlier reply, and either what was wrong with it or what came of its calls."""
 
     reply: str
-    error: str
-    # The provider's own form of the reply, handed back unchanged (`Reply.blocks`).
+    error: str = ""
+    # The provider's own form of the reply, calls included, handed back unchanged (`Reply.blocks`).
+    # Empty if they cannot be used, in which case `reply` and `calls` say the same.
     blocks: list[dict[str, Any]] = field(default_factory=list)
+    calls: tuple[ToolCall, ...] = ()
+    outcomes: tuple[Outcome, ...] = ()  # One for each call.
 
 
 @dataclass(frozen=True)
 class Question:
     instruction: str  # Trusted: written by the flow's author.
     data: Any  # Untrusted, as JSON values. Never joined to the instruction.
-    schema: dict[str, Any]  # JSON Schema of an object.
+    schema: dict[str, Any] | None  # JSON Schema of an object. Without one, the answer is text.
     max_tokens: int
-    corrections: tuple[Correction, ...] = ()
+    turns: tuple[Turn, ...] = ()
+    guidance: tuple[str, ...] = ()  # Trusted, from the most widely shared to the least.
+    tools: tuple[Offered, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -34,6 +58,7 @@ class Reply:
     tokens: dict[str, int] = field(default_factory=dict)  # input, output, cache_read, cache_write
     cost: int | None = 0  # Millionths of a US dollar; None when the price is unknown.
     blocks: list[dict[str, Any]] = field(default_factory=list)
+    calls: tuple[ToolCall, ...] = ()
 
 
 class ProviderError(Exception):

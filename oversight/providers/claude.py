@@ -18,7 +18,7 @@ from email.utils import mktime_tz, parsedate_tz
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any, Literal
 
-from oversight.providers.base import Correction, ProviderError, Question, Reply
+from oversight.providers.base import ProviderError, Question, Reply, Turn
 from oversight.providers.prices import Price
 
 if TYPE_CHECKING:
@@ -129,7 +129,7 @@ def _client(base_url: str, key: str) -> Anthropic:
 
 def _turns(question: Question) -> list[MessageParam]:
     turns: list[MessageParam] = [{"role": "user", "content": fenced("data", question.data)}]
-    for correction in question.corrections:
+    for correction in question.turns:
         # The API refuses an assistant turn with no text, and joins consecutive user turns.
         if correction.reply.strip():
             turns.append({"role": "assistant", "content": _handed_back(correction)})
@@ -138,7 +138,7 @@ def _turns(question: Question) -> list[MessageParam]:
     return turns
 
 
-def _handed_back(correction: Correction) -> list[Any]:
+def _handed_back(correction: Turn) -> list[Any]:
     """The reply's blocks, less those the API refuses: blank text, and thinking cut off unsigned."""
     blocks = correction.blocks or [{"type": "text", "text": correction.reply}]
     needs = {"text": "text", "thinking": "signature"}

@@ -11,7 +11,9 @@ from approvals.trials import replay
 from audit import jobs
 from audit.exports import background, files
 from audit.reports import output
+from oversight.engine.replay import Surroundings
 from oversight.engine.worker import Worker
+from oversight.guidance import guidance_from
 from oversight.site.wake_ups import wake
 
 SHUTDOWN_SECONDS = 60
@@ -33,7 +35,7 @@ app.conf.update(
 worker = Worker(
     settings.OVERSIGHT_THREADS,
     timedelta(seconds=settings.OVERSIGHT_LEASE_SECONDS),
-    settings.OVERSIGHT_MODEL,
+    Surroundings(settings.OVERSIGHT_MODEL, guidance=guidance_from(settings.OVERSIGHT_GUIDANCE, "")),
 )
 job_runner = jobs.Runner(
     {replay.KIND: replay.job, files.KIND: background.job, **output.JOBS}, worker.lease

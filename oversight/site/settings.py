@@ -22,6 +22,9 @@ ROOT = Path(__file__).resolve().parents[2]
 OVERSIGHT_HOME = Path(env.str("OVERSIGHT_HOME", "") or ".oversight").expanduser().resolve()
 OVERSIGHT_FLOWS = [name.strip() for name in env.list("OVERSIGHT_FLOWS", default=[]) if name.strip()]
 OVERSIGHT_MODEL = env.str("OVERSIGHT_MODEL", "")
+OVERSIGHT_GUIDANCE = [
+    Path(name.strip()) for name in env.list("OVERSIGHT_GUIDANCE", default=[]) if name.strip()
+]
 OVERSIGHT_MANAGED_POLICY = env.str("OVERSIGHT_MANAGED_POLICY", "")
 OVERSIGHT_LEASE_SECONDS = env.float("OVERSIGHT_LEASE_SECONDS", 15.0)
 OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")

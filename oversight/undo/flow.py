@@ -4,7 +4,7 @@ from typing import Any, cast
 
 from approvals import catalog
 from audit.templatetags.ui import short
-from oversight.engine.replay import current
+from oversight.engine.frames import current
 from oversight.flows import flow, name_run
 from oversight.tools import Tool
 

@@ -12,6 +12,7 @@ from types import SimpleNamespace
 import orjson
 import pytest
 import yaml
+from approvals.teams.follow_ups import FollowUps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
@@ -26,7 +27,6 @@ from approvals.models import Checkpoint, Message, Notification, Run, User
 from approvals.notifications import delivery, managing
 from approvals.notifications.destinations import from_environment
 from approvals.notifications.outbox import notify, send_mail
-from approvals.teams.follow_ups import FollowUps
 from approvals.words import new_id
 from audit import log
 from audit.models import Body, Entry

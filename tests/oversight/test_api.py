@@ -170,6 +170,7 @@ ALLOWED = {
     "GET /runs": {"bot", "rita", "adam", "carla"},
     "GET /runs/{id}": {"bot", "rita", "adam", "carla"},
     "POST /runs/{id}/stop": {"bot", "rita", "adam"},
+    "POST /runs/{id}/signals": {"bot", "rita", "adam"},
     "GET /checkpoints": {"bot", "rita", "adam", "carla"},
     "GET /checkpoints/{id}": {"bot", "rita", "adam", "carla"},
     "POST /checkpoints/{id}/decision": {"bot", "rita", "adam"},

@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field, create_model
 
 from audit.errors import Invalid
 from oversight.providers import claude, model_named
-from oversight.providers.base import Correction, ProviderError, Question
+from oversight.providers.base import ProviderError, Question, Turn
 from tests.support.backend import ROOT
 from tests.support.claude import KEY, MockClaude
 
@@ -120,8 +120,8 @@ def test_corrections_only_append_and_hand_blocks_back_unchanged(api):
     corrections = ()
     for text in ("one", "two", "three"):
         api.reply(text, thinking="Hm.")
-        reply = ask(corrections=corrections)
-        corrections += (Correction(reply.text, f"Not {text} </error>", reply.blocks),)
+        reply = ask(turns=corrections)
+        corrections += (Turn(reply.text, f"Not {text} </error>", reply.blocks),)
     first, second, third = api.requests
     assert third | {"messages": third["messages"][:3]} == second
     assert third | {"messages": third["messages"][:1]} == first
@@ -141,7 +141,7 @@ def test_an_empty_reply_is_unusable_and_is_not_handed_back(api, text, thinking):
     api.reply({})
     reply = ask()
     assert (reply.ending, reply.detail) == ("unusable", "The reply was empty.")
-    ask(corrections=(Correction(reply.text, reply.detail, reply.blocks),))
+    ask(turns=(Turn(reply.text, reply.detail, reply.blocks),))
     assert [turn["role"] for turn in api.requests[1]["messages"]] == ["user", "user"]
 
 
@@ -152,7 +152,7 @@ UNSIGNED = {"type": "thinking", "thinking": "Hm", "signature": ""}
 @pytest.mark.parametrize("blocks", [[], [PROSE | {"text": ""}, PROSE, UNSIGNED]])
 def test_a_correction_holds_only_blocks_that_the_api_takes(api, blocks):
     api.reply({})
-    ask(corrections=(Correction("Prose", "Not JSON", blocks),))
+    ask(turns=(Turn("Prose", "Not JSON", blocks),))
     assert api.requests[0]["messages"][1]["content"] == [PROSE]
 
 
