@@ -43,7 +43,7 @@ def send(actor: Actor, run_id: str, name: str, value: Json, key: str | None = No
         if run.status not in LIVE:
             raise Stale(f"This run has already ended as {run.status}.")
         waits = (s[0] for s in History(earlier).steps.values() if s[-1].type != "wait.ended")
-        schema = next((w.body["schema"] for w in waits if w.body.get("signal") == name), {})
+        schema: Json = next((w.body["schema"] for w in waits if w.body.get("signal") == name), {})
         fitting(schema, value, "value")
         woken = Change(sql.WAKE_RUN, (sent.time, head.seq + 1, run.id))
         log.append(head, log.chain(head, [sent]), woken)

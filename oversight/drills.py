@@ -8,7 +8,7 @@ import string
 import time
 from collections import deque
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import timedelta
 from functools import partial
 from random import Random
@@ -25,8 +25,8 @@ from approvals.private import private_database
 from approvals.words import STAND_IN, Effect, Kind, new_id, stream_of
 from audit import database, log
 from audit.events import SYSTEM, Event
-from audit.values import Json, canonical, plain
-from oversight.engine.answers import WRAPPER
+from audit.values import canonical
+from oversight.engine.answers import scripted_reply
 from oversight.engine.execution import execute
 from oversight.engine.registry import register
 from oversight.engine.replay import Surroundings
@@ -140,16 +140,16 @@ class _Double:
             raise ProviderError(
                 f"The sample has no valid answer to: {question.instruction} {wrong}"
             )
-        value: Json = plain(self.answers.popleft())
-        if question.schema.get("title") == WRAPPER:
-            value = {"value": value}
+        reply = scripted_reply(question, self.answers.popleft())
         if self.provider == STAND_IN:
-            return StandIn(self.name, lambda: value).answer(question)
+            return StandIn(self.name, lambda question: reply).answer(question)
         time.sleep(self.dice.uniform(*THINKING))
-        text, price = canonical(value).decode(), price_of(self.name)
+        text, price = reply.text, price_of(self.name)
         asked = canonical([question.instruction, question.data, question.schema])
         tokens = {"input": len(asked) // 2, "output": len(text) // 2}
         tokens |= {"cache_read": 0, "cache_write": 0}
         request = "".join(self.dice.choices(string.ascii_letters + string.digits, k=24))
         cost = price.cost(tokens) if price else None
-        return Reply(text, model=self.name, request_id=f"req_{request}", tokens=tokens, cost=cost)
+        return replace(
+            reply, model=self.name, request_id=f"req_{request}", tokens=tokens, cost=cost
+        )

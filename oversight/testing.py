@@ -21,8 +21,8 @@ from approvals.words import REQUESTER, new_id, stream_of
 from audit import log
 from audit.access import Actor, Role
 from audit.events import Event, event
-from audit.values import Json, canonical, plain
-from oversight.engine.answers import WRAPPER, proposing
+from audit.values import Json, plain
+from oversight.engine.answers import scripted_reply
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.flows import Flow
@@ -138,13 +138,7 @@ class _Script:
         if not self.answers:
             self.ran_out = " ".join([question.instruction, *(c.error for c in question.turns)])
             raise ProviderError("No scripted answer is left.")
-        if proposal := proposing(given := self.answers.popleft()):
-            return proposal
-        if question.schema is None:
-            return Reply(str(given))
-        value = plain(given)
-        wrapped = question.schema.get("title") == WRAPPER
-        return Reply(canonical({"value": value} if wrapped else value).decode())
+        return scripted_reply(question, self.answers.popleft())
 
 
 def _play(

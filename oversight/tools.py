@@ -152,19 +152,23 @@ def tool(
     guidance: Sources = (),
 ) -> _Declare:
     """Declares a tool. `preview` and `reconcile` take the tool's arguments by name."""
-    return lambda function: Tool(
-        function,
-        effect,
-        idempotent,
-        preview,
-        editable,
-        once,
-        undo,
-        reconcile,
-        timeout,
-        retries,
-        guidance,
-    )
+
+    def declare(function: Callable[..., Any]) -> Any:
+        return Tool(
+            function,
+            effect,
+            idempotent,
+            preview,
+            editable,
+            once,
+            undo,
+            reconcile,
+            timeout,
+            retries,
+            guidance,
+        )
+
+    return declare
 
 
 def idempotency_key() -> str:

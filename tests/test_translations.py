@@ -12,7 +12,7 @@ from tests.support.programs import program
 # Their refusals are for programs, flow authors and operators.
 ENGLISH = re.compile(
     r"oversight/(\w+\.py|api/|engine/|providers/|site/supervisor)"
-    r"|approvals/gate/"
+    r"|approvals/(gate/|signalling\.py|words\.py)"
     r"|audit/(proof/|(events|rotation|subjects|values|exports/files)\.py)"
     r"|.*/commands?[/.]"
 )

@@ -7,6 +7,7 @@ from typing import Any
 
 from django.utils.formats import number_format
 from django.utils.translation import gettext as _
+from django.utils.translation import pgettext
 
 from approvals import catalog, sql
 from approvals.checkpoints import edits, requests, votes
@@ -116,7 +117,7 @@ def require_decider(actor: Actor, seen: Snapshot) -> None:
                 _("Nobody decides on a run that they started or that was started for them.")
             )
     if not actor.reaches(seen.root):
-        raise Forbidden(f"This token is not valid for the flow {seen.root}.")
+        raise Forbidden(_("This token is not valid for the flow %(flow)s.") % {"flow": seen.root})
     if seen.status != CheckpointStatus.PENDING:
         status = _(seen.status.replace("_", " "))
         raise Stale(_("This checkpoint is settled: %(status)s.") % {"status": status})
@@ -274,7 +275,10 @@ def verdicts_for(opened: Event) -> tuple[str, ...]:
 def _check_form(opened: Event, decision: Decision) -> None:
     given, verdicts = (Kind(opened.entry["kind"]), decision.verdict), verdicts_for(opened)
     if decision.verdict not in verdicts:
-        raise Invalid(f"The verdict here must be {' or '.join(verdicts)}.")
+        raise Invalid(
+            _("The verdict here must be %(verdicts)s.")
+            % {"verdicts": pgettext("between roles", " or ").join(verdicts)}
+        )
     if decision.verdict == "reject" and not decision.reason.strip():
         raise Invalid(_("A rejection needs a reason."))
     if decision.verdict == "send_back" and not decision.reason.strip():
@@ -283,8 +287,8 @@ def _check_form(opened: Event, decision: Decision) -> None:
         most = {"most": number_format(MAX_REASON, force_grouping=True)}
         raise Invalid(_("A reason may have at most %(most)s characters.") % most)
     if decision.arguments and given != (Kind.ACTION, "approve"):
-        raise Invalid("Arguments can be edited only when approving an action.")
+        raise Invalid(_("Arguments can be edited only when approving an action."))
     if decision.steps and (given != (Kind.PLAN, "approve") or "departure" in opened.body):
-        raise Invalid("Steps can be changed only when approving a whole plan.")
+        raise Invalid(_("Steps can be changed only when approving a whole plan."))
     if decision.result is not None and given not in _WITH_RESULT:
-        raise Invalid("A result belongs only with `happened`, `answer` or a result's approval.")
+        raise Invalid(_("A result belongs only with `happened`, `answer` or a result's approval."))

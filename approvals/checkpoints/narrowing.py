@@ -23,7 +23,8 @@ def narrow(plan: Plan, changes: StepChanges) -> dict[str, Json]:
         try:
             steps[index] = _narrowed(steps[index], change)
         except Invalid as error:
-            raise Invalid(f"steps.{index}.{error}") from None
+            place = f"steps.{index}"
+            raise Invalid(f"{place}.{error}") from None
     if canonical(steps) == canonical(plan["steps"]):
         return {}
     if all(step.get("struck") for step in steps):
@@ -36,8 +37,8 @@ def _narrowed(step: PlanStep, change: Mapping[str, Any]) -> PlanStep:
         return {**step, "struck": True}
     times = change.get("times", step["times"])
     if type(times) is not int or not 1 <= times <= step["times"]:
-        cause = _("Give a whole number from 1 to %(most)s.") % {"most": step["times"]}
-        raise Invalid(f"times: {cause}")
+        name, cause = "times", _("Give a whole number from 1 to %(most)s.")
+        raise Invalid(f"{name}: " + cause % {"most": step["times"]})
     bounds = dict(step["arguments"])
     for name, given in change.get("arguments", {}).items():
         if name not in bounds:

@@ -11,6 +11,7 @@ from django.utils.crypto import salted_hmac
 
 from approvals.models import Checkpoint, Message, Notification, User
 from approvals.notifications.destinations import MAIL, Destinations, Topic
+from approvals.words import REQUESTER
 
 # The topics of messages that are about no checkpoint.
 LETTER, TEST = "letter", "test"
@@ -29,8 +30,8 @@ def notify(topic: str, checkpoint: Checkpoint, users: Iterable[User]) -> None:
         places += [(MAIL, user) for user in users if wants(user, topic)]
     groups = checkpoint.groups.split(",")
     shared = [each.name for each in to.shared.values() if each.wants(topic, groups)]
-    # A drill is for one reviewer, and a question to the requester is for no reviewer at all.
-    if shared and "@requester" not in groups and not checkpoint.run.drill:
+    # A question to the requester is for no reviewer.
+    if shared and REQUESTER not in groups:
         places += [(name, None) for name in shared]
     Notification.objects.bulk_create(
         Notification(destination=name, user=user, topic=topic, checkpoint_id=checkpoint.id)

@@ -58,7 +58,7 @@ def _act(actor: Actor, checkpoint_id: str, posted: Any) -> str:
         case "comment":
             sharing.comment(actor, checkpoint_id, typed)
         case _:
-            raise Invalid("`do` must be claim, release, hand_over or comment.")
+            raise Invalid(_("`do` must be claim, release, hand_over or comment."))
     return ""
 
 

@@ -8,10 +8,10 @@ import pydantic
 from pydantic import ValidationError, create_model
 
 from audit.errors import Invalid, explain
-from audit.values import Json, canonical
+from audit.values import Json, canonical, plain
 from oversight.engine.codecs import Codec
 from oversight.errors import DefinitionError
-from oversight.providers.base import Reply, ToolCall
+from oversight.providers.base import Question, Reply, ToolCall
 
 WRAPPER = "AnswerAsObject"
 _ADDRESS = re.compile(r" at 0x[0-9a-f]+")  # Of a validator; it differs in every process.
@@ -32,16 +32,6 @@ class AnswerType:
         except pydantic.PydanticUserError as error:
             raise DefinitionError(f"{self.name} has no JSON Schema: {error}") from None
 
-    def _as_reply(self, value: Any) -> Json:
-        stored = self.codec.encode(value)
-        return {"value": stored} if self._wrapped else stored
-
-    def reply_for(self, value: Any, as_text: bool = False) -> Reply:
-        """What a model would send that gave this answer, or proposed these calls."""
-        return proposing(value) or Reply(
-            str(value) if as_text else canonical(self._as_reply(value)).decode()
-        )
-
     def parse(self, text: str) -> Json:
         """The stored form of a reply's value. Raises `ValueError` with words for the model."""
         try:
@@ -56,10 +46,20 @@ class AnswerType:
             raise TypeError(str(error)) from None  # Not something that the model can mend.
 
 
-def proposing(value: Any) -> Reply | None:
+def _proposing(value: Any) -> Reply | None:
     calls = tuple(value) if type(value) is list else (value,)
     proposed = calls and all(isinstance(call, ToolCall) for call in calls)
     return Reply("", calls=calls) if proposed else None
+
+
+def scripted_reply(question: Question, value: Any) -> Reply:
+    """What a model would send that gave this answer, or proposed these calls."""
+    if proposal := _proposing(value):
+        return proposal
+    if question.schema is None:
+        return Reply(str(value))
+    wrapped = question.schema.get("title") == WRAPPER
+    return Reply(canonical(plain({"value": value} if wrapped else value)).decode())
 
 
 @lru_cache(maxsize=1000)

@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import replace
-from functools import cache
+from functools import cache, partial
 from typing import Any, NamedTuple
 
 from approvals import control
@@ -14,7 +14,7 @@ from approvals.gate.steps import Call, Step
 from approvals.words import Effect
 from audit.events import Event
 from audit.values import Json, plain
-from oversight.engine.answers import AnswerType
+from oversight.engine.answers import AnswerType, scripted_reply
 from oversight.engine.codecs import Codec, limited
 from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, GuardFailed, Guarding
@@ -75,7 +75,7 @@ class DecisionPoint:
         around, rules = self.replay.surroundings, self.asked.stand_in
         names = self.asked.model or self.frame.model or around.default_model
         if rules and (around.prefer_stand_ins or not (around.model or names)):
-            return [StandIn(getattr(rules, "__name__", "rules"), lambda: self._stand_in(rules))]
+            return [StandIn(getattr(rules, "__name__", "rules"), partial(self._stand_in, rules))]
         return [around.model] if around.model else models_named(names) if names else []
 
     def _usable(self, models: list[Model]) -> list[Model]:
@@ -83,8 +83,8 @@ class DecisionPoint:
         allowed = control.remembered().policy.bounds(self.frame.flows).providers
         return [each for each in models if allowed is None or each.provider in allowed] or models
 
-    def _stand_in(self, rules: Callable[..., Any]) -> Reply:
-        return self.answer.reply_for(rules(self._given()))
+    def _stand_in(self, rules: Callable[..., Any], question: Question) -> Reply:
+        return scripted_reply(question, rules(self._given()))
 
     def _fail(self, error: str, **more: Json) -> None:
         self.step.add("model.failed", {"error": error, **more})
@@ -108,7 +108,8 @@ class DecisionPoint:
     def _attempt(self, model: Model, instead: dict[str, Json], models: int) -> None:
         tokens = min(FIRST_TOKENS * 2 ** len(self._errors("truncated")), MAX_TOKENS)
         room, seconds = self._allowance(tokens, TIMEOUT)
-        name, request = _name(model), self._request() | instead | {"max_tokens": room}
+        name = _name(model)
+        request: dict[str, Json] = self._request() | instead | {"max_tokens": room}
         call = _as_call(self.asked, name, request.get("guidance", []))
         guards = cache(lambda: self._guarding("before").before(call, dict, _rewritten))
         if gate.admit_model(self.step, call, request, name, guards).type != "model.intent":

@@ -224,7 +224,7 @@ class Signature:
 
     def schema(self) -> dict[str, Any]:
         """Of the arguments as one object."""
-        adapters = [(name, _MODE, codec.adapter) for name, codec in self.codecs.items()]
+        adapters: list[Any] = [(name, _MODE, codec.adapter) for name, codec in self.codecs.items()]
         found, definitions = TypeAdapter.json_schemas(adapters, by_alias=False)
         properties = {name: found[name, _MODE] for name in self.codecs}
         for name, default in self._defaults.items():

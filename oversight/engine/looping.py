@@ -99,9 +99,7 @@ class AgentLoop:
 
     def _load(self, name: str) -> dict[str, Json]:
         if name not in self.procedures:
-            return {
-                "error": f"No such procedure. There are: {', '.join(self.procedures)}."
-            }
+            return {"error": f"No such procedure. There are: {', '.join(self.procedures)}."}
         step = self.frame.step("a procedure", name)
         if step.last is None:
             self.frame.go_live()

@@ -9,6 +9,7 @@ from typing import Any
 from approvals.gate.history import spend_of
 from approvals.gate.steps import Step
 from audit.values import Json
+from oversight.engine.answers import scripted_reply
 from oversight.engine.asking import Asked, DecisionPoint
 from oversight.engine.codecs import Codec
 from oversight.engine.frames import Frame
@@ -129,11 +130,11 @@ class AgentTurn(DecisionPoint):
         said = (brief["goal"], self._so_far(), brief["schema"], room, turns)
         return Question(*said, guidance, self.talk.tools)
 
-    def _stand_in(self, rules: Callable[..., Any]) -> Reply:
-        turns = (*self.talk.turns, *self._completed())
+    def _stand_in(self, rules: Callable[..., Any], question: Question) -> Reply:
+        turns = question.turns
         heard = [[each.content for each in t.outcomes] or [{"error": t.error}] for t in turns]
-        answer = rules(self._so_far(), [item for items in heard for item in items])
-        return self.answer.reply_for(answer, as_text=self.talk.brief["schema"] is None)
+        answer = rules(question.data, [item for items in heard for item in items])
+        return scripted_reply(question, answer)
 
     def _complete(self, reply: Reply, body: dict[str, Json]) -> tuple[str, str] | None:
         """An answer that is not accepted is a turn like any other: history only ever grows."""

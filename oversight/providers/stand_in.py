@@ -10,8 +10,8 @@ from oversight.providers.base import Question, Reply
 class StandIn:
     provider = STAND_IN
 
-    def __init__(self, name: str, rules: Callable[[], Reply]) -> None:
+    def __init__(self, name: str, rules: Callable[[Question], Reply]) -> None:
         self.name, self._rules = name, rules
 
     def answer(self, question: Question) -> Reply:
-        return replace(self._rules(), model=f"{self.name} (rule-based stand-in)")
+        return replace(self._rules(question), model=f"{self.name} (rule-based stand-in)")

@@ -12,7 +12,6 @@ from types import SimpleNamespace
 import orjson
 import pytest
 import yaml
-from approvals.teams.follow_ups import FollowUps
 from django.conf import settings
 from django.core.exceptions import ImproperlyConfigured
 from django.db import connection, transaction
@@ -27,6 +26,7 @@ from approvals.models import Checkpoint, Message, Notification, Run, User
 from approvals.notifications import delivery, managing
 from approvals.notifications.destinations import from_environment
 from approvals.notifications.outbox import notify, send_mail
+from approvals.teams.follow_ups import FollowUps
 from approvals.words import new_id
 from audit import log
 from audit.models import Body, Entry
@@ -296,13 +296,13 @@ def test_a_chat_hears_of_its_groups_and_topics_in_its_language(outside):
     assert "payment · __channel___all" in message["message"]
 
 
-def test_a_drill_reaches_its_reviewer_by_mail_alone(outside, cast):
+def test_a_drill_is_announced_like_any_checkpoint(outside, cast):
     outside.use("mail", "chat", "hook")
     tell(waiting(drill=True), cast.fiona)
     after(seconds=6)
     [letter] = outside.mail.received
     assert letter["Subject"] == "Oversight: 1 checkpoint needs a decision"
-    assert outside.chat.received == outside.hook.received == []
+    assert len(outside.chat.received) == len(outside.hook.received) == 1
 
 
 def test_a_webhook_is_signed_and_keeps_its_id_through_an_outage(outside, cast):

@@ -1,4 +1,4 @@
-"""Those who receive seals and notifications: a mail server, a web server and a timestamp authority."""
+"""Who receives seals and notifications: a mail server, a web server and a timestamp authority."""
 
 import subprocess
 import threading

@@ -363,7 +363,10 @@ class Login(BaseModel):
 
 def takes_a_secret(key: SecretStr): ...
 def returns_a_secret() -> Login: ...
-async def is_async(): ...
+async def is_async():
+    yield
+
+
 def takes_anything(*values): ...
 
 
@@ -373,7 +376,7 @@ def takes_anything(*values): ...
     [
         (takes_a_secret, "secret"),
         (returns_a_secret, "secret"),
-        (is_async, "async"),
+        (is_async, "generator"),
         (takes_anything, "by name"),
     ],
 )

@@ -199,8 +199,9 @@ def test_a_partial_update_stays_partial_and_a_random_default_strands_nothing():
     assert simulate(updating, reviews=[approve()]).result == ["email", "fax", "id"]
 
 
-def test_an_async_tool_behind_a_decorator_is_not_taken_for_done():
-    async def hidden(): ...
+def test_an_async_tool_behind_a_decorator_is_awaited():
+    async def hidden():
+        return 7
 
     @tool(effect=Effect.REVERSIBLE)
     def wrapped():
@@ -208,9 +209,9 @@ def test_an_async_tool_behind_a_decorator_is_not_taken_for_done():
 
     @flow(tools=[wrapped])
     def calling():
-        wrapped()
+        return wrapped()
 
-    assert "not async" in simulate(calling).error
+    assert simulate(calling).result == 7
 
 
 class Site(BaseModel):

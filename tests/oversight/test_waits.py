@@ -4,9 +4,20 @@ import asyncio
 from datetime import timedelta
 from functools import partial
 
+import pytest
+
 from approvals import signalling
 from approvals.models import Run
-from oversight import Effect, flow, idempotency_key, parallel, tool, wait_for, wait_until
+from oversight import (
+    DefinitionError,
+    Effect,
+    flow,
+    idempotency_key,
+    parallel,
+    tool,
+    wait_for,
+    wait_until,
+)
 from oversight.testing import simulate
 from tests.oversight.test_api import post
 from tests.support.driving import AGENT, run, start, work
@@ -114,3 +125,10 @@ def test_async_tools_share_a_loop_that_none_can_stop():
     assert simulate(fetching, {"leave": True}).error == "ToolError: SystemExit"
     assert len(simulate(fetching).result) == 32
     assert loops[0] is loops[1]
+
+
+def test_a_flow_cannot_be_async():
+    async def waiting(): ...
+
+    with pytest.raises(DefinitionError, match="Only a tool may be async"):
+        flow(waiting)

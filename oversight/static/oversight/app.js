@@ -38,8 +38,7 @@ const halt = document.getElementById("halt");
 if (halt) {
   const scope = document.getElementById("halt-scope");
   const nameScope = () => {
-    const name = scope.value === "*" ? "everything" : scope.value;
-    document.getElementById("halt-now").textContent = `Halt ${name}`;
+    document.getElementById("halt-now").textContent = scope.selectedOptions[0].dataset.button;
     document.getElementById("halt-outcome").replaceChildren();
   };
   scope.addEventListener("change", nameScope);
@@ -54,7 +53,7 @@ if (halt) {
     if (detail.successful) return;
     const notice = document.createElement("p");
     notice.className = "notice bad";
-    notice.textContent = "The halt was not confirmed. Try again, or run “oversight halt” on the server.";
+    notice.textContent = halt.dataset.unconfirmed;
     document.getElementById("halt-outcome").replaceChildren(notice);
   });
 }
