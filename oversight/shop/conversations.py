@@ -19,11 +19,15 @@ from audit.models import Subject
 from audit.subjects import subject_key
 from audit.values import canonical, plain
 from oversight.shop.accounts import agent
+from oversight.shop.example import Example
+from oversight.shop.examples import EXAMPLES
 from oversight.shop.flows import support
 from oversight.shop.models import Customer
 
 MAX_MESSAGE = 2000
 MAX_SHOWN = 20
+SUPPORT = Example(support, gettext_lazy("Routing: the shop's support"), "")
+HANDLERS = {each.flow.name: each for each in (SUPPORT, *EXAMPLES)}
 
 _WORKING = gettext_lazy("We are reading your message.")
 # A reviewer's reason is written for colleagues, so the customer is not shown it.
@@ -54,9 +58,13 @@ class Exchange(NamedTuple):
     reply: str
 
 
-def send(by: Actor, customer: Customer, message: str, submission: str) -> str:
+def send(
+    by: Actor, customer: Customer, message: str, submission: str, flow: str = support.name
+) -> str:
     """Returns the run's id. The same submission of the same message is the same run."""
     by.require(*PEOPLE)
+    if flow not in HANDLERS:
+        raise Invalid(_("The shop has no such example."))
     if not message.strip():
         raise Invalid(_("Write a message first."))
     if len(message) > MAX_MESSAGE:
@@ -65,12 +73,11 @@ def send(by: Actor, customer: Customer, message: str, submission: str) -> str:
             % {"most": intcomma(MAX_MESSAGE), "length": intcomma(len(message))}
         )
     input = {"customer_id": customer.id, "message": message}
-    key = sha256(canonical(plain([by.id, submission, input]))).hexdigest()
+    key = sha256(canonical(plain([by.id, submission, flow, input]))).hexdigest()
+    input |= HANDLERS[flow].more_input()
     with transaction.atomic():
         # As the agent, because nobody may decide a run that they started.
-        run_id = runs.start(
-            agent(), support.name, input, subjects=[customer.id], idempotency_key=key
-        )
+        run_id = runs.start(agent(), flow, input, subjects=[customer.id], idempotency_key=key)
         stream = f"shop/{run_id}"
         if not log.lock(stream).seq:
             log.record(stream, event("shop.message_sent", {"run": run_id}, by.id))
@@ -83,7 +90,7 @@ def conversation(customer: Customer) -> list[Exchange]:
     ids = [
         stream.removeprefix("run/") for stream in about.values_list("stream", flat=True)[:MAX_SHOWN]
     ]
-    latest = list(Run.objects.filter(id__in=ids, flow=support.name).order_by("-id"))
+    latest = list(Run.objects.filter(id__in=ids, flow__in=HANDLERS).order_by("-id"))
     starts = log.pick((run.stream, 1) for run in latest)
     exchanges = []
     for summary in summaries.of_runs(latest):

@@ -15,6 +15,7 @@ from approvals.words import new_id
 from audit.access import PEOPLE, Actor, role_required
 from audit.errors import NotFound
 from oversight.shop import conversations
+from oversight.shop.example import Example
 from oversight.shop.models import Customer, Invoice, Refund, balance
 
 
@@ -29,6 +30,7 @@ def shop(request: HttpRequest, actor: Actor) -> HttpResponse:
         "customers": customers,
         "customer": customer,
         "examples": _examples(customer),
+        "handlers": _handlers(customer),
         "submission": new_id(),
         "max_message": conversations.MAX_MESSAGE,
     }
@@ -51,7 +53,8 @@ def send(request: HttpRequest, actor: Actor, customer_id: str) -> HttpResponse:
     customer = _customer(customer_id)
     # A form sends each line break as two characters.
     message = request.POST.get("message", "").replace("\r\n", "\n")
-    conversations.send(actor, customer, message, request.POST.get("submission") or new_id())
+    flow = request.POST.get("flow", conversations.SUPPORT.flow.name)
+    conversations.send(actor, customer, message, request.POST.get("submission") or new_id(), flow)
     if request.headers.get("HX-Request"):
         return render(request, "shop/submission.html", {"submission": new_id()})
     return redirect(reverse("shop", query={"customer": customer.id}))
@@ -78,6 +81,14 @@ def _live(actor: Actor, customer: Customer) -> dict[str, Any]:
     }
     state = render_to_string("shop/state.html", context)
     return {"customer": customer, "state": state, "version": sha256(state.encode()).hexdigest()}
+
+
+def _handlers(customer: Customer) -> list[Example]:
+    order = customer.orders.values_list("id", flat=True).first() or "A-1001"
+    return [
+        each._replace(message=each.message.replace("{order}", order))
+        for each in conversations.HANDLERS.values()
+    ]
 
 
 def _examples(customer: Customer) -> dict[str, str]:

@@ -9,11 +9,17 @@ box.value ||= sessionStorage.getItem(draft) ?? "";
 box.addEventListener("input", () => sessionStorage.setItem(draft, box.value));
 
 // An example replaces another example, and goes below anything that was typed.
-for (const button of examples) {
+function offer({ dataset }) {
+  const isExample = (line) => line && examples.some((each) => each.dataset.example === line);
+  const typed = box.value.split("\n").filter((line) => !isExample(line)).join("\n");
+  write([typed, dataset.example].filter(Boolean).join("\n"));
+}
+const handler = form.elements.flow;
+handler.addEventListener("change", () => offer(handler.selectedOptions[0]));
+for (const button of form.querySelectorAll("button[data-example]")) {
   button.addEventListener("click", () => {
-    const isExample = (line) => examples.some((each) => each.dataset.example === line);
-    const typed = box.value.split("\n").filter((line) => !isExample(line)).join("\n");
-    write([typed, button.dataset.example].filter(Boolean).join("\n"));
+    handler.selectedIndex = 0; // These messages are written for the shop's support.
+    offer(button);
     box.focus();
   });
 }
