@@ -1,3 +1,4 @@
+import gc
 import os
 from contextlib import contextmanager
 
@@ -19,6 +20,9 @@ hypothesis.settings.register_profile(
     suppress_health_check=[hypothesis.HealthCheck.too_slow],
 )
 hypothesis.settings.load_profile("seeded")
+
+# By default the collector spends a sixth of the suite's time walking code that is never garbage.
+gc.set_threshold(50_000)
 
 
 def pytest_addoption(parser):
@@ -43,10 +47,16 @@ def pytest_collection_modifyitems(config, items):
         uses = set(item.fixturenames)
         if config.backend.name == "embedded":
             return not item.get_closest_marker("servers")
+        if item.get_closest_marker("once"):
+            return False
         # The queries behind each page are tested without a browser too.
         return "db" in uses and ("page" not in uses or "processes" in uses)
 
     items[:] = filter(belongs, items)
+
+
+def pytest_collection_finish():
+    gc.freeze()
 
 
 @pytest.fixture

@@ -1,5 +1,6 @@
 """A real Chromium that stays on loopback, and a server for it to visit."""
 
+import asyncio
 import os
 import re
 import threading
@@ -9,6 +10,8 @@ from urllib.parse import urlsplit
 from tests.support.programs import program
 
 MAC_CHROME = "/Applications/Google Chrome.app/Contents/MacOS/Google Chrome"
+# The shell is the same engine without the browser's own windows, which are slow to open.
+PROGRAMS = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome", MAC_CHROME)
 LOOPBACK = ("127.0.0.1", "localhost")
 ARGUMENTS = [
     "--disable-background-networking",
@@ -37,24 +40,35 @@ def serve():
 
 
 @contextmanager
-def open_page(home):
-    from django.db import connections
+def launch(home):
+    """Yields Chromium and the event loop that drives it."""
     from playwright.sync_api import sync_playwright
 
-    chromium_path = program("chromium", "chromium-browser", "google-chrome", MAC_CHROME)
-    home.mkdir(parents=True, exist_ok=True)
+    path = program(*PROGRAMS)
     environment = {"PATH": os.environ["PATH"], "HOME": str(home)}
     with sync_playwright() as playwright:
-        chromium = playwright.chromium.launch(
-            executable_path=chromium_path, args=ARGUMENTS, env=environment
-        )
-        try:
-            context = chromium.new_context(viewport={"width": 1280, "height": 800})
+        chromium = playwright.chromium.launch(executable_path=path, args=ARGUMENTS, env=environment)
+        loop = asyncio.get_running_loop()
+        # Playwright leaves its loop marked as running, which tests without a browser must not see.
+        asyncio._set_running_loop(None)
+        yield chromium, loop
+        asyncio._set_running_loop(loop)
+        chromium.close()
+
+
+@contextmanager
+def open_page(chromium, loop):
+    """A tab in a context of its own, which shares no cookies, storage or cache with any other."""
+    from django.db import connections
+
+    asyncio._set_running_loop(loop)
+    try:
+        with chromium.new_context(viewport={"width": 1280, "height": 800}) as context:
             yield watch(context.new_page())
-        finally:
-            chromium.close()
-            # Django keeps separate connections while Playwright's event loop runs.
-            connections.close_all()
+    finally:
+        # Django keeps separate connections while Playwright's event loop runs.
+        connections.close_all()
+        asyncio._set_running_loop(None)
 
 
 def watch(page):

@@ -85,12 +85,18 @@ def site(db):
         yield address
 
 
+@pytest.fixture(scope="session")
+def chromium(tmp_path_factory):
+    with browser.launch(tmp_path_factory.mktemp("browser")) as launched:
+        yield launched
+
+
 @pytest.fixture
-def page(tmp_path, monkeypatch):
+def page(chromium, monkeypatch):
     """A Chromium tab. Add to `page.expected_statuses` before opening an error page."""
     # Playwright keeps an event loop in this thread, which Django mistakes for async code.
     monkeypatch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-    with browser.open_page(tmp_path / "browser") as opened:
+    with browser.open_page(*chromium) as opened:
         yield opened
     assert not opened.problems
 
