@@ -2,17 +2,21 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN = .venv/bin
 
-.PHONY: install demo test lint bench messages
+.PHONY: install demo test test-embedded test-servers lint bench messages
 
 install: .venv/installed
 
 demo: .venv/installed
 	$(BIN)/python manage.py demo --port $(PORT)
 
-test: .venv/installed-dev
+test: test-embedded test-servers
+
+test-embedded: .venv/installed-dev
 	$(BIN)/pytest -q -n 3 --dist worksteal --backend embedded
+
+test-servers: .venv/installed-dev
 	@if $(BIN)/python -m tests.support.servers; then \
-		$(BIN)/pytest -q -n 3 --dist worksteal --backend servers; \
+		$(BIN)/pytest -q -n 2 --dist worksteal --backend servers; \
 	else \
 		echo "PostgreSQL or Redis is not installed, so only the embedded back end was tested."; \
 		test -z "$$CI"; \
