@@ -1,5 +1,6 @@
 """An admin who does not program, from an idea to a rule and back."""
 
+import pytest
 from playwright.sync_api import expect
 
 from approvals.policy import versions
@@ -10,6 +11,7 @@ BASE = "# Ours.\nrules:\n  - ask: send_mail\n"
 SENTENCE = "Deny pay when amount is more than 12.5 and order is not 3."
 
 
+@pytest.mark.once
 def test_a_rule_is_drafted_replayed_published_and_rolled_back(cast, site, page, processes):
     def press(name, role="button"):
         page.get_by_role(role, name=name).first.click()

@@ -341,6 +341,7 @@ def test_an_overdue_expired_or_withdrawn_checkpoint_has_no_buttons(cast):
         assert (buttons(page), cause in text(page)) == ([], True)
 
 
+@pytest.mark.once
 def test_every_page_survives_the_erasure_of_any_body(cast):
     client = cast.client("rita")
     set_switch("bank", "errs")

@@ -1,5 +1,6 @@
 """The tester and the replay, inside the editor."""
 
+import pytest
 from playwright.sync_api import expect
 
 from approvals.models import Draft
@@ -10,6 +11,7 @@ IN_FORCE = "rules: []\n"
 DRAFT = "rules:\n- allow: pay\n  when: args.amount <= 20\n"
 
 
+@pytest.mark.once
 def test_an_admin_replays_a_draft_and_tries_a_call(cast, processes, site, page):
     publish(IN_FORCE)
     rejected = run(payment, order=1, amount="5").reject()
