@@ -20,6 +20,9 @@ from oversight.errors import (
 from oversight.flows import Flow, flow, name_run
 from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
 from oversight.guidance import Procedure
+from oversight.patterns.delegating import delegate
+from oversight.patterns.refining import Feedback, refine
+from oversight.patterns.voting import vote
 from oversight.people import ask_person, ask_requester, review
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
@@ -35,6 +38,7 @@ __all__ = [
     "Drill",
     "Effect",
     "Expired",
+    "Feedback",
     "Flow",
     "GuardAnswer",
     "GuardedCall",
@@ -57,6 +61,7 @@ __all__ = [
     "ask_requester",
     "at_most",
     "decide",
+    "delegate",
     "deny",
     "drill",
     "flow",
@@ -70,12 +75,14 @@ __all__ = [
     "propose",
     "random",
     "redact",
+    "refine",
     "review",
     "rewrite",
     "tag_run",
     "tag_steps",
     "tool",
     "uuid",
+    "vote",
     "wait_for",
     "wait_until",
 ]

@@ -61,7 +61,7 @@ class Journal:
         self.claimed_for = datetime.min.replace(tzinfo=UTC)
         self._news: deque[Event] = deque()  # What others appended, until the history takes it in.
         self._lease = lease
-        self._simulated = database.private.get() is not None
+        self.simulated = database.private.get() is not None
         self._renewed = datetime.now(UTC)
         self._head = log.head_after(events[-1])
         self._uncommitted: list[Event] = []
@@ -151,7 +151,7 @@ class Journal:
 
     def keep_late(self, late: Event) -> None:
         """Logs what a call did after the run had moved on without it."""
-        if self._simulated:  # The caller's thread would write to the real log.
+        if self.simulated:  # The caller's thread would write to the real log.
             return
         while True:
             head = log.head_of(self._head.stream)

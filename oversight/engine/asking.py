@@ -249,9 +249,16 @@ class DecisionPoint:
         value = self.answer.codec.decode(stored)
         # Outside the run: a replay skips the check, so it must not take steps of its own.
         verdict = Context().run(check, value) if (check := self.asked.check) else None
-        if verdict is False or (isinstance(verdict, str) and verdict):
-            raise ValueError(verdict or "The answer did not pass its check.")
+        if objection := objection_of(verdict):
+            raise ValueError(objection)
         return stored
+
+
+def objection_of(verdict: bool | str | None) -> str:
+    """What a check's answer holds against a value. Empty if it passes."""
+    if verdict is False:
+        return "The answer did not pass its check."
+    return verdict if isinstance(verdict, str) else ""
 
 
 def _name(model: Model) -> str:

@@ -7,6 +7,7 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from approvals.gate import gate
+from approvals.gate.journal import Journal
 from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
@@ -23,6 +24,7 @@ if TYPE_CHECKING:
 
 UNSEEN = "(Left out, because no guard has seen it.)"
 running_key: ContextVar[str] = ContextVar("idempotency_key")
+running_in: ContextVar[Journal] = ContextVar("journal")  # For our own tools, to read.
 
 
 class ToolStep:
@@ -176,6 +178,7 @@ class ToolStep:
     ) -> Ended:
         def call() -> Any:
             running_key.set(intent.body["key"])
+            running_in.set(self.step.journal)
             return awaited(function(**self.tool.signature.decode(intent.body["arguments"])))
 
         return attempt(call, self.tool.timeout, late)

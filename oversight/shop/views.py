@@ -15,7 +15,6 @@ from approvals.words import new_id
 from audit.access import PEOPLE, Actor, role_required
 from audit.errors import NotFound
 from oversight.shop import conversations
-from oversight.shop.example import Example
 from oversight.shop.models import Customer, Invoice, Refund, balance
 
 
@@ -83,11 +82,12 @@ def _live(actor: Actor, customer: Customer) -> dict[str, Any]:
     return {"customer": customer, "state": state, "version": sha256(state.encode()).hexdigest()}
 
 
-def _handlers(customer: Customer) -> list[Example]:
+def _handlers(customer: Customer) -> list[tuple[str, str, str]]:
+    """Each flow's name, label and a message to try."""
     order = customer.orders.values_list("id", flat=True).first() or "A-1001"
     return [
-        each._replace(message=each.message.replace("{order}", order))
-        for each in conversations.HANDLERS.values()
+        (name, str(each.label), each.message.replace("{order}", order))
+        for name, each in conversations.HANDLERS.items()
     ]
 
 

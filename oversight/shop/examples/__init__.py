@@ -1,5 +1,22 @@
 """One module for each shape (docs/shapes.md). The shop's page offers each one's `EXAMPLE`."""
 
 from oversight.shop.example import Example
+from oversight.shop.examples import (
+    augmented,
+    chain,
+    evaluator,
+    free_agent,
+    orchestrator,
+    sections,
+    voting,
+)
 
-EXAMPLES: list[Example] = []
+EXAMPLES: list[Example] = [
+    augmented.EXAMPLE,
+    chain.EXAMPLE,
+    sections.EXAMPLE,
+    voting.EXAMPLE,
+    orchestrator.EXAMPLE,
+    evaluator.EXAMPLE,
+    free_agent.EXAMPLE,
+]

@@ -1,0 +1,1 @@
+"""Shapes that are made of the public API alone (docs/shapes.md)."""
