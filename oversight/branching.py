@@ -1,12 +1,15 @@
 """`parallel`: several lines of steps at once."""
 
+import logging
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
+from datetime import UTC, datetime, timedelta
 from functools import partial
 from typing import TypeVar, cast
 
 from django.db import connections
 
+from approvals.words import Status
 from oversight.engine import threads
 from oversight.engine.baton import Baton, Waiter
 from oversight.engine.branches import Branch, Fork
@@ -14,6 +17,7 @@ from oversight.engine.frames import Frame, current, frames
 from oversight.engine.threads import Ended
 from oversight.errors import DefinitionError
 
+logger = logging.getLogger(__name__)
 T = TypeVar("T")
 
 MAX_BRANCHES = 1000
@@ -44,7 +48,10 @@ def parallel(branches: Iterable[Callable[[], T]], *, limit: int = 10) -> list[T]
     try:
         endings = _run(frame, Fork(step.key, limit, frame.branch), functions, width)
     finally:
-        if outermost and not journal.released:
+        if outermost and frame.replay.baton and journal.released:
+            # The others have yet to unwind, or to log a call that was in flight.
+            frame.replay.baton.pass_on()
+        elif outermost:
             journal.branches = frame.replay.baton = None
     if error := next((ended.error for ended in endings if ended.error), None):
         raise error
@@ -75,7 +82,12 @@ def _run(frame: Frame, fork: Fork, functions: list[Callable[[], T]], width: int)
     frame.branch.take_place(False)
     for number in range(len(functions)):
         frame.yield_until(Waiter(room))
-        start = baton.queue(Waiter(lambda: True))
-        threads.spawn(partial(copy_context().run, play, number, start))
+        start = Waiter(lambda: True)
+        try:
+            threads.spawn(partial(copy_context().run, play, number, start))
+        except RuntimeError:  # Out of threads: our trouble, which the flow must not fail of.
+            logger.exception("Run %s: a branch cannot start yet", baton.journal.run_id)
+            frame.replay.release(Status.QUEUED, datetime.now(UTC) + timedelta(seconds=5))
+        baton.queue(start)
     frame.yield_until(Waiter(lambda: len(endings) == len(functions)))
     return [endings[number] for number in range(len(functions))]

@@ -215,7 +215,8 @@ class Journal:
             whole = events if status in _GOING_ON else self._withdrawing(events)
             links = log.chain(self._head, whole)
             changes = [self._run_row(links, status, due), *conditions, *self._rows(links, whole)]
-            if status is Status.WAITING and not links:  # It must not sleep through a decision.
+            # It must not sleep through a decision, be it only for the length of a backoff.
+            if status in (Status.WAITING, Status.QUEUED) and not links:
                 changes.append(log.unmoved(self._head))
             try:
                 self._send(links, changes)

@@ -1,6 +1,8 @@
 """Parallel branches: on one engine, with several checkpoints waiting at once."""
 
+import itertools
 import threading
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
 
@@ -11,8 +13,13 @@ from hypothesis import strategies as st
 from approvals import runs, steering
 from approvals.checkpoints.decisions import Decision, decide
 from approvals.gate.history import History
+from approvals.gate.journal import claim
+from approvals.words import Status
 from audit.access import operator
 from oversight import Effect, NotDone, Rejected, flow, guard, last_call, parallel, redact, tool
+from oversight.engine import threads
+from oversight.engine.execution import execute
+from oversight.engine.replay import Surroundings
 from oversight.testing import approve, reject, simulate
 from tests.support.driving import AGENT, REVIEWER, publish, run, start, work
 from tests.support.flows import pay, send_mail
@@ -177,6 +184,61 @@ def test_stopping_withdraws_every_branchs_checkpoint(db):
     both = run(twins)
     runs.stop(AGENT, both.id)
     assert pending(both) == []
+
+
+@flow(tools=[slow_write, pay])
+def ending_unevenly() -> None:
+    parallel([partial(paid_or_not, 7), slow_write])
+
+
+def test_a_call_in_flight_when_the_run_is_stopped_is_kept_as_evidence(db):
+    both, journals = start(ending_unevenly), claim(1, timedelta(days=1))
+    worker = threading.Thread(target=execute, args=[*journals, Surroundings()])
+    worker.start()
+    wait_for(lambda: noted("slow began"), "the call")
+    runs.stop(AGENT, both.id)
+    wait_for(lambda: journals[0].beat() or not worker.is_alive(), "the worker to notice")
+    set_switch("go")
+    assert wait_for(lambda: both.events("step.late"), "evidence")[0].body["result"] == "slow"
+
+
+@flow(tools=[pay])
+def counted() -> None:
+    def branch(order):
+        try:
+            pay(order, Decimal(5))
+        finally:
+            note("unwound", order)
+
+    parallel(partial(branch, order) for order in range(3))
+
+
+def test_a_pause_leaves_no_thread_behind(db):
+    assert run(counted).status == "waiting"
+    wait_for(lambda: len(noted("unwound")) == 3, "every branch to unwind")
+
+
+def test_a_decision_is_not_slept_through_during_another_branchs_backoff(db):
+    both = run(twins)
+    settle(pending(both)[0], "approve")
+    [journal] = claim(1, timedelta(days=1))
+    settle(pending(both)[0], "approve")
+    journal.release(Status.QUEUED, due=datetime.now(UTC) + timedelta(hours=1))
+    assert claim(1, timedelta(days=1))
+
+
+def test_a_worker_that_is_out_of_threads_hands_the_run_back(db, monkeypatch):
+    real, spawned = threads.spawn, itertools.count()
+
+    def scarce(job):
+        if next(spawned) == 2:  # After the first branch and its call.
+            set_switch("go")
+            raise RuntimeError("can't start new thread")
+        real(job)
+
+    monkeypatch.setattr(threads, "spawn", scarce)
+    both = run(beside_a_slow_call, second="mails")
+    assert (both.result, len(noted("slow began"))) == (["slow", "None"], 1)
 
 
 def test_a_limit_holds_across_branches(db):
