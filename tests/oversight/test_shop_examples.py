@@ -1,5 +1,8 @@
 """The shop's example of each shape, on stand-ins."""
 
+import html
+import re
+
 import pytest
 
 from approvals.models import Run
@@ -30,10 +33,11 @@ def shop(db):
 def test_each_example_starts_from_the_page_and_replies_there(shop, cast):
     DemoAccount.objects.create(name=accounts.AGENT, user=cast.bot)
     client = cast.client("rita")
-    offered = client.get("/shop").context["handlers"][1:]
-    assert [name for name, *_ in offered] == [each.flow.name for each in EXAMPLES]
-    for name, _, message in offered:
-        client.post("/shop/C-1/messages", {"flow": name, "message": message})
+    option = r'<option value="(\w+)" data-example="([^"]+)"'
+    offered = re.findall(option, client.get("/shop").text)
+    assert [name for name, _ in offered] == [each.flow.name for each in EXAMPLES]
+    for name, message in offered:
+        client.post("/shop/C-1/messages", {"flow": name, "message": html.unescape(message)})
         run = finish(Driven(Run.objects.get(flow=name).id), work)
         assert run.status == "completed", run.error
     page = client.get("/shop").text
