@@ -25,6 +25,7 @@ from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import event
 from audit.key_files import keyed_hash
 from audit.statements import Change
+from audit.stored_files.lifetime import brought_by
 from audit.subjects import MAX_NAME, MAX_SUBJECTS, WHOLE_RUN, subject_key
 from audit.templatetags.ui import BADGES
 from audit.values import canonical, plain
@@ -59,8 +60,9 @@ def start(
         request = [flow, plain(input), plain(body["subjects"]), requester]
         body["request"] = sha256(canonical(request)).hexdigest()
     tags = {(subject_key(name), WHOLE_RUN) for name in subjects}
+    files = brought_by(actor, body["input"])
     try:
-        return begin(flow, body, actor.id, requester, key, tags)
+        return begin(flow, body, actor.id, requester, key, tags, files=files)
     except Conflict:
         earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
     if log.read(earlier.stream, last=1)[0].body.get("request") != body["request"]:

@@ -15,6 +15,8 @@ from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import Event, event
 from audit.models import Entry
 from audit.statements import Change
+from audit.stored_files.lifetime import brought_by
+from audit.stored_files.store import use
 from audit.subjects import MAX_NAME
 from audit.values import Json, canonical
 
@@ -46,7 +48,8 @@ def send(actor: Actor, run_id: str, name: str, value: Json, key: str | None = No
         schema: Json = next((w.body["schema"] for w in waits if w.body.get("signal") == name), {})
         fitting(schema, value, "value")
         woken = Change(sql.WAKE_RUN, (sent.time, head.seq + 1, run.id))
-        log.append(head, log.chain(head, [sent]), woken)
+        uses = [use(digest, run.stream) for digest in brought_by(actor, value)]
+        log.append(head, log.chain(head, [sent]), woken, *uses)
     run_ready.send(None)
 
 

@@ -149,6 +149,28 @@ class Outstanding(models.Model):
         ]
 
 
+class StoredFile(models.Model):
+    """The bytes that a reference in a body stands for. See `audit.stored_files`."""
+
+    digest = models.CharField(primary_key=True, max_length=64)
+    reference = models.TextField()
+    size = models.IntegerField()
+    uploader = models.CharField(max_length=60, db_index=True)  # Empty: a tool made it.
+    created = models.DateTimeField()
+    salt = models.CharField(max_length=32)
+    data = models.BinaryField()  # Last, so that SQLite reads the others without it.
+
+
+class FileUse(models.Model):
+    """A stream holds a file. The constraint keeps a file that a run takes as it is pruned."""
+
+    file = models.ForeignKey(StoredFile, models.DO_NOTHING, db_index=False)
+    stream = models.CharField(max_length=200, db_index=True)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(fields=["file", "stream"], name="file_use_once")]
+
+
 class Job(models.Model):
     """Long work that a worker does for a person. See `audit.jobs`."""
 

@@ -15,13 +15,13 @@ READERS = (Role.COMPLIANCE, Role.ADMIN)
 QUIET = timedelta(minutes=10)
 
 
-def note_read(actor: Actor, what: str, **refs: str | int | None) -> None:
+def note_read(actor: Actor, what: str, *, whoever: bool = False, **refs: str | int | None) -> None:
     """Call it before showing the content. `refs` say which thing, and hold nothing personal.
 
     The same person and thing are logged once in `QUIET`. Reviewers and agents see only their own
-    work, and are not logged.
+    work, and are not logged unless `whoever` is set.
     """
-    if not actor.has(*READERS):
+    if not (whoever or actor.has(*READERS)):
         return
     named = {name: value for name, value in sorted(refs.items()) if value is not None}
     reading, stream = event("log.read", {"what": what, **named}, actor.id), f"readings/{actor.id}"

@@ -108,6 +108,7 @@ TYPES = {
     "job.started": _type("Background job started", "12(1)"),
     "job.cancelled": _type("Background job cancelled", "12(1)"),
     "log.read": _type("Log's content read", "15(5) 19(1) 26(6)"),
+    "file.uploaded": _type("File uploaded", "12(1)"),
     "log.downloaded": _type("Export downloaded", "19(1) 19(2) 26(6)"),
     "key.rotated": _type("Seal key rotated", "12(1) 15(5)"),
     "check.failed": _type("Check of the log failed", "12(1) 15(5) 26(5)"),

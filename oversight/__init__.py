@@ -17,12 +17,14 @@ from oversight.errors import (
     SentBack,
     ToolError,
 )
+from oversight.files import File
 from oversight.flows import Flow, flow, name_run
 from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
 from oversight.guidance import Procedure
 from oversight.patterns.delegating import delegate
 from oversight.patterns.refining import Feedback, refine
 from oversight.patterns.voting import vote
+from oversight.patterns.planning import plan_and_execute
 from oversight.people import ask_person, ask_requester, review
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row
@@ -39,6 +41,7 @@ __all__ = [
     "Effect",
     "Expired",
     "Feedback",
+    "File",
     "Flow",
     "GuardAnswer",
     "GuardedCall",
@@ -72,6 +75,7 @@ __all__ = [
     "now",
     "one_of",
     "parallel",
+    "plan_and_execute",
     "propose",
     "random",
     "redact",

@@ -118,7 +118,7 @@ def simulate(
     script = deque(reviews)
     with private_database():
         events = _play(flow, input or {}, policy, surroundings, script, signals)
-    outcome = _outcome(flow, events)
+        outcome = _outcome(flow, events)
     if model.ran_out:
         raise AssertionError(f"No answer is scripted for: {model.ran_out}")
     if model.answers or script:

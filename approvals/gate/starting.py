@@ -9,6 +9,7 @@ from approvals.words import new_id, stream_of
 from audit import log
 from audit.events import Head, event
 from audit.statements import Change, Statement
+from audit.stored_files.store import use
 
 TAG_SUBJECT = Statement(
     "key text, stream text, step text",
@@ -26,6 +27,7 @@ def begin(
     idempotency_key: str = "",
     subjects: Iterable[tuple[str, str]] = (),
     undoes: str | None = None,
+    files: Iterable[str] = (),
 ) -> str:
     """Returns the run's id. The key is a keyed hash, and each subject one with its step."""
     run_id = new_id()
@@ -34,6 +36,7 @@ def begin(
     started = event("run.started", body, started_by, root=flow, flow=flow, **about)
     row = (run_id, flow, started_by, on_behalf_of, idempotency_key, started.time)
     tags = [Change(TAG_SUBJECT, (key, head.stream, step)) for key, step in subjects]
-    log.append(head, log.chain(head, [started]), Change(sql.START_RUN, row), *tags)
+    uses = [use(digest, head.stream) for digest in files]
+    log.append(head, log.chain(head, [started]), Change(sql.START_RUN, row), *tags, *uses)
     run_ready.send(None)
     return run_id

@@ -14,6 +14,8 @@ from audit.events import Event
 from audit.exports import FORMATS, Format
 from audit.jobs import Progress
 from audit.models import Subject
+from audit.stored_files.exporting import write_inline
+from audit.stored_files.references import Reference, references_in
 from audit.types import TYPES
 from audit.values import Json
 
@@ -33,13 +35,19 @@ def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) ->
         tags, written, withheld = Tags(stream), 0, 0
         sole = tags.everyone == tags.whole == {key}
         shared = set() if sole else _naming_others(stream, tags, key)
+        files: list[Reference] = []
         for event in events_in(stream):
-            if sole or (tags.of(event) == {key} and event.entry["step"] not in shared):
+            own = tags.of(event) == {key} and tags.unit_of(event.entry["step"]) not in shared
+            if sole or own:
                 shown = orjson.dumps(_shown(event), option=orjson.OPT_INDENT_2)
                 out.write(b"," * bool(written) + b"\n" + shown)
+                files += references_in(content_of(event))
                 written += 1
             else:
                 withheld += 1
+        if files:
+            out.write(b'\n], "files": [')
+            write_inline(out, stream, files)
         out.write(b'\n], "withheld": %d}' % withheld)
         count += written
     out.write(b"\n]}\n")
@@ -49,7 +57,7 @@ def write(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) ->
 def _naming_others(stream: str, tags: Tags, key: str) -> set[str]:
     """Steps go whole: a result may be about the person whom only the arguments name."""
     naming = (event for event in events_in(stream) if not tags.named_in(event) <= {key})
-    return {event.entry.get("step", "") for event in naming}
+    return {tags.unit_of(event.entry.get("step", "")) for event in naming}
 
 
 def _shown(event: Event) -> Json:

@@ -13,6 +13,7 @@ from audit.events import SYSTEM, Head, event
 from audit.models import Body, Entry, Hold, Outstanding, Subject
 from audit.proof.entries import ERASURE
 from audit.signals import erasing_streams
+from audit.stored_files import lifetime
 
 STREAMS = 25  # In one round. Exports and SQLite's other writers have the pause after it.
 BODIES = 1000  # In one transaction.
@@ -122,6 +123,7 @@ def _delete(row: Outstanding, seqs: list[int]) -> Head:
 
 
 def _forget(row: Outstanding) -> None:
+    lifetime.release(row.stream)
     if row.erasure:
         Outstanding.objects.bulk_create(
             (

@@ -18,6 +18,7 @@ from audit.exports.rows import Selection
 from audit.jobs import Progress
 from audit.pages.filters import LogFilter, describe
 from audit.reading import READERS
+from audit.stored_files.exporting import write_zip
 from audit.values import Json
 
 # Returns how many events it wrote, where that applies.
@@ -52,8 +53,13 @@ def _table(label: str, ending: str, write: Callable[[IO[bytes], Selection], None
 def _zip(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> int | None:
     if not parameters:
         return export_zip(out, actor, progress=progress).size
-    export_zip(out, actor, LogFilter(parameters).entries(), describe(parameters), progress)
+    entries = LogFilter(parameters).entries(exporting=True)
+    export_zip(out, actor, entries, describe(parameters), progress)
     return None
+
+
+def _files(out: IO[bytes], actor: Actor, parameters: Json, progress: Progress) -> None:
+    write_zip(out, LogFilter(parameters).entries(), progress)
 
 
 FORMATS = {
@@ -63,6 +69,7 @@ FORMATS = {
     "zip": Format(
         gettext_lazy("Verifiable zip"), "zip", _zip, describe, _filtered, logs_itself=True
     ),
+    "files": Format(gettext_lazy("Files"), "zip", _files, describe, _filtered),
 }
 OF_THE_LOG = tuple(FORMATS)  # These take a `LogFilter`'s parameters.
 

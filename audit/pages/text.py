@@ -5,12 +5,14 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping
 
+from django.template.loader import render_to_string
 from django.utils.html import escape, format_html
 from django.utils.safestring import SafeString, mark_safe
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext_lazy
 
 from audit.pages import lookalikes
+from audit.stored_files.references import PDF, SIGNATURES, Reference, is_reference
 from audit.values import Json
 
 UNUSUAL = re.compile(r"\r(?!\n)|[^\t\n\r -~]")
@@ -46,6 +48,12 @@ def labelled(value: Json) -> SafeString:
     return mark_safe("".join(parts))
 
 
+def file_card(file: Reference) -> SafeString:
+    """Its picture and links check who is looking, so a made-up reference shows nothing."""
+    kind = {"drawn": file["media_type"] in SIGNATURES, "paged": file["media_type"] == PDF}
+    return render_to_string("components/file.html", {"file": file, **kind})
+
+
 def as_json(value: Json) -> str:
     """Indented JSON that parses back to the value, with hidden characters as escapes."""
     text = json.dumps(value, indent=2, ensure_ascii=False, default=str)
@@ -69,7 +77,9 @@ def _code_point(character: str) -> str:
 
 
 def _write(value: Json, out: Callable[[str], None]) -> None:
-    if isinstance(value, Mapping) and value:
+    if is_reference(value):
+        out(file_card(value))
+    elif isinstance(value, Mapping) and value:
         out('<dl class="values">')
         for key, item in value.items():
             out(f"<div><dt>{_label(str(key))}</dt><dd>")

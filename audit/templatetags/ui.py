@@ -25,6 +25,7 @@ register = template.Library()
 register.filter(text.visible)
 register.filter(language.number)
 register.simple_tag(text.labelled)
+register.simple_tag(text.file_card)
 register.simple_tag(timezone.get_current_timezone_name, name="time_zone")
 
 TONES = {
@@ -84,6 +85,7 @@ STREAMS = {
     "run": pgettext_lazy("stream", "Run"),
     "user": pgettext_lazy("stream", "User"),
     "readings": pgettext_lazy("stream", "Readings"),
+    "uploads": pgettext_lazy("stream", "Uploads"),
     "incident": pgettext_lazy("stream", "Incident"),
     "hold": pgettext_lazy("stream", "Hold"),
     "erasure": pgettext_lazy("stream", "Erasure"),

@@ -6,7 +6,7 @@ from ninja.security import HttpBearer
 from approvals.accounts.tokens import actor_for_token
 from audit.access import Actor, Role
 from audit.errors import Refused
-from oversight.api.bodies import check_length
+from oversight.api.bodies import MAX_BYTES, check_length
 
 
 class Unauthenticated(Refused):
@@ -23,16 +23,16 @@ class Call(HttpRequest):
 class Token(HttpBearer):
     """Lets these roles through, before any of the body is read."""
 
-    def __init__(self, *roles: Role) -> None:
+    def __init__(self, *roles: Role, max_bytes: int = MAX_BYTES) -> None:
         super().__init__()
-        self.roles = roles
+        self.roles, self.max_bytes = roles, max_bytes
 
     def __call__(self, request: HttpRequest) -> Actor:
         actor: Actor | None = super().__call__(request)
         if actor is None:
             raise Unauthenticated("Send an API token, as `Authorization: Bearer TOKEN`.")
         actor.require(*self.roles)
-        check_length(request)
+        check_length(request, self.max_bytes)
         return actor
 
     def authenticate(self, request: HttpRequest, token: str) -> Actor:

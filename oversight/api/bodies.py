@@ -29,7 +29,7 @@ class StrictParser(Parser):
         return parse(request.body)
 
 
-def check_length(request: HttpRequest) -> None:
+def check_length(request: HttpRequest, most: int) -> None:
     """Goes by the headers, so that a body past the limit is never read."""
     length = request.headers.get("Content-Length")
     # Django would take a chunked body for an empty one.
@@ -37,8 +37,8 @@ def check_length(request: HttpRequest) -> None:
         raise LengthRequired("Send the body with a Content-Length, not in chunks.")
     if length and not length.isdecimal():
         raise Malformed("Content-Length is not a number.")
-    if length and Decimal(length) > MAX_BYTES:
-        raise TooLarge(f"A body may have at most {MAX_BYTES:,} bytes.")
+    if length and Decimal(length) > most:
+        raise TooLarge(f"A body may have at most {most:,} bytes.")
 
 
 def parse(body: bytes) -> dict[str, Json]:

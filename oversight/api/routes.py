@@ -2,8 +2,10 @@
 
 from collections.abc import Callable
 from typing import Annotated, Any, NoReturn, TypeVar
+from urllib.parse import unquote
 
 from django.db.models import QuerySet
+from django.http import HttpResponse
 from ninja import Header, NinjaAPI, Query, Status
 from ninja.errors import ValidationErrorContext
 
@@ -13,14 +15,17 @@ from audit.access import Role
 from audit.errors import Invalid, explain
 from audit.pages.paging import Row, page_of
 from audit.reading import note_read
+from audit.stored_files import lifetime, references
 from oversight.api import schemas
 from oversight.api.access import Call, Token
 from oversight.api.bodies import StrictParser
 from oversight.api.failures import reply_to
 from oversight.api.schemas import Checkpoint, Checkpoints, Run, Runs
+from oversight.files import File, access
 
 MAX_MESSAGE = 1000
 NO_REASON = schemas.Stop(reason=None)
+_BINARY = {references.UNKNOWN: {"schema": {"type": "string", "format": "binary"}}}
 
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -138,6 +143,37 @@ def decide(request: Call, id: str, body: schemas.Decision) -> Checkpoint:
     decisions.decide(request.auth, id, decision)
     checkpoint.refresh_from_db(fields=["status"])
     return schemas.of_checkpoints(request.auth, [checkpoint])[0]
+
+
+@api.post(
+    "/files",
+    auth=Token(*runs.OPERATING, max_bytes=references.MAX_BYTES),
+    response={201: File, frozenset({400, 401, 403, 411, 413, 422, 429, 503}): schemas.Failure},
+    tags=["files"],
+    openapi_extra={"requestBody": {"content": _BINARY, "required": True}},
+)
+def upload_file(request: Call, name: Annotated[str, Header(alias="File-Name")]) -> Status[Any]:
+    """The body is the file. Put the reply, unchanged, into a run's input or a signal."""
+    data = request.read()
+    if len(data) != int(request.headers.get("Content-Length") or 0) or not data:
+        raise Invalid("The body is empty, or shorter than its Content-Length.")
+    if not name.isascii():
+        raise Invalid("Percent-encode File-Name, as UTF-8.")
+    return Status(
+        201, lifetime.upload(request.auth, data, unquote(name), request.content_type or "")
+    )
+
+
+@api.get(
+    "/files/{digest}",
+    auth=ANY_ROLE,
+    response={frozenset({401, 403, 404, 409, 503}): schemas.Failure},
+    tags=["files"],
+    openapi_extra={"responses": {200: {"description": "The file", "content": _BINARY}}},
+)
+def download_file(request: Call, digest: str) -> HttpResponse:
+    """For whoever may see a run that holds the file."""
+    return access.download(access.read_as(request.auth, digest))
 
 
 def _read_run(request: Call, run_id: str) -> Run:

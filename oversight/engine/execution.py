@@ -6,7 +6,8 @@ from typing import Any, NoReturn, cast
 
 from approvals import catalog
 from approvals.gate.journal import Journal, Released
-from approvals.words import Status
+from approvals.words import Status, stream_of
+from audit.stored_files.store import Holder, holder
 from audit.values import Json
 from oversight.engine.frames import Frame
 from oversight.engine.replay import Replay, Surroundings, error_text
@@ -18,10 +19,12 @@ _ENDINGS = {Rejected: Status.REJECTED, Denied: Status.DENIED, Expired: Status.EX
 
 
 def execute(journal: Journal, surroundings: Surroundings) -> None:
+    holding = holder.set(Holder(stream_of(journal.run_id)))
     try:
         with suppress(Released):
             _execute(Replay(journal, surroundings))
     finally:
+        holder.reset(holding)
         journal.let_go()
 
 

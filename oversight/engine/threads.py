@@ -13,6 +13,8 @@ from typing import Any, NamedTuple
 
 from django.db import close_old_connections
 
+from audit.stored_files.store import holder
+
 logger = logging.getLogger(__name__)
 
 IDLE_SECONDS = 60
@@ -64,8 +66,10 @@ def attempt(
     """Runs the user's code outside any run. `late` hears how an abandoned call ended."""
     reply: SimpleQueue[Ended] = SimpleQueue()
     first = threading.Lock()  # Taken by whichever comes first: the end, or the timeout.
+    files = holder.get()
 
     def job() -> None:
+        holder.set(files)
         try:
             ended = Ended(function())
         except BaseException as error:

@@ -59,6 +59,14 @@ class Refund(models.Model):
         constraints = [models.CheckConstraint(name="refund_pays", condition=Q(amount__gt=0))]
 
 
+class SupplierPayment(models.Model):
+    key = models.CharField(max_length=64, unique=True)  # The call's idempotency key.
+    supplier = models.TextField()
+    number = models.TextField()
+    iban = models.TextField()
+    amount = models.DecimalField(max_digits=10, decimal_places=2)
+
+
 class DemoAccount(models.Model):
     """A user that `demo` created. It touches no other."""
 

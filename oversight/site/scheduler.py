@@ -16,6 +16,7 @@ from approvals.teams.follow_ups import FollowUps
 from audit import jobs
 from audit.erasure import erasing
 from audit.exports import files
+from audit.stored_files import lifetime
 from audit.witness import delivery, watch
 from oversight.engine import sweeper
 from oversight.site.celery import app
@@ -49,6 +50,7 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (wake_for_due_jobs, 1),
     (jobs.prune, 3600),
     (files.prune, 60),
+    (lifetime.prune, 3600),
     (sweeper.expire_overdue, 0.5),
     (sweeper.prune_tallies, 600),
     (recheck, 0.5),

@@ -14,6 +14,7 @@ urlpatterns = [
     path("", include("approvals.editor.urls")),
     path("", include("approvals.trials.urls")),
     path("", include("oversight.runs.urls")),
+    path("", include("oversight.files.urls")),
     path("", include("oversight.steering.urls")),
     path("", include("oversight.undo.urls")),
     path("", include("oversight.deploys.urls")),

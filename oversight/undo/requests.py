@@ -15,6 +15,8 @@ from audit.errors import Invalid, Stale
 from audit.events import event
 from audit.models import Entry
 from audit.subjects import WHOLE_RUN
+from audit.stored_files.references import references_in
+from audit.stored_files.store import held_by
 from oversight.undo.flow import UNDO
 from oversight.undo.survey import Survey, survey
 
@@ -38,7 +40,9 @@ def request_undo(actor: Actor, run_id: str, digest: str, reason: str) -> str:
             raise Stale(_("What would be undone has changed. Look at it again."))
         names = log.read(run.stream, last=1)[0].body.get("subjects", [])
         started = {"input": {"reason": reason}, "subjects": names, "calls": found.calls}
-        undo_id = begin(UNDO, started, actor.id, subjects=_tags(run, found), undoes=run.id)
+        files = held_by(run.stream, references_in(found.calls))
+        tags = _tags(run, found)
+        undo_id = begin(UNDO, started, actor.id, subjects=tags, undoes=run.id, files=files)
         body = {"reason": reason, "steps": [call["step"] for call in found.calls]}
         fields = {"root": run.flow, "flow": run.flow, "undo": undo_id}
         log.record(run.stream, event("undo.requested", body, actor.id, **fields))

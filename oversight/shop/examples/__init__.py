@@ -6,7 +6,9 @@ from oversight.shop.examples import (
     chain,
     evaluator,
     free_agent,
+    invoice,
     orchestrator,
+    planned,
     sections,
     voting,
 )
@@ -18,5 +20,7 @@ EXAMPLES: list[Example] = [
     voting.EXAMPLE,
     orchestrator.EXAMPLE,
     evaluator.EXAMPLE,
+    planned.EXAMPLE,
     free_agent.EXAMPLE,
+    invoice.EXAMPLE,
 ]
