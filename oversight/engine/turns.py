@@ -1,7 +1,7 @@
 """One turn of an agent: a decision point that may answer with calls."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from datetime import timedelta
 from decimal import Decimal
 from typing import Any
@@ -68,7 +68,7 @@ class Conversation:
         self.brief, self.budget, self.spent = brief, budget, Spent()
         self.data: Json = None
         self.turns: list[Turn] = []
-        self.models: set[str] = set()  # Those that have replied.
+        self.model, self.since = "", 0  # The last to reply, and the turn at which it took over.
         self.tools = tuple(Offered(**each) for each in brief["tools"])
 
 
@@ -85,7 +85,8 @@ class AgentTurn(DecisionPoint):
         """The turn, and the answer if it is one."""
         talk, value = self.talk, body["value"]
         talk.data, talk.turns = self._so_far(), talk.turns + self._completed()
-        talk.models.add(self._intents()[-1].entry["versions"]["model"])
+        if (model := self._intents()[-1].entry["versions"]["model"]) != talk.model:
+            talk.model, talk.since = model, len(talk.turns)
         talk.spent = talk.spent.after(self.step)
         # A guard that changed the reply has emptied these.
         turn = Turn(body["reply"], body.get("objection", ""), body["blocks"])
@@ -107,7 +108,10 @@ class AgentTurn(DecisionPoint):
             self.replay.block("A guard must keep one item for each item of an agent's results.")
         if not self.earlier.calls:
             return [replace(self.earlier, error=str(sent[0]))]
-        outcomes = (Outcome(item, "error" in own) for item, own in zip(sent, proposed, strict=True))
+        outcomes = (
+            Outcome(item, "error" in own, "procedure" in own)
+            for item, own in zip(sent, proposed, strict=True)
+        )
         return [replace(self.earlier, outcomes=tuple(outcomes))]
 
     def _exhausted(self) -> str:
@@ -120,12 +124,14 @@ class AgentTurn(DecisionPoint):
 
     def _request(self) -> dict[str, Json]:
         versions = [{**each, "text": None} for each in self.talk.brief["guidance"]]
-        return {"turn": len(self.talk.turns) + 1 + bool(self.earlier), "guidance": versions}
+        turn, spent = len(self.talk.turns) + 1 + bool(self.earlier), self.talk.spent
+        return {"turn": turn, "guidance": versions, "spent": asdict(spent.after(self.step, 0))}
 
     def _question(self, room: int, model: str) -> Question:
         brief, turns = self.talk.brief, (*self.talk.turns, *self._completed())
-        if self.talk.models - {model}:  # One model's own blocks mean nothing to another.
-            turns = tuple(replace(turn, blocks=[]) for turn in turns)
+        # Blocks are signed for one model and for the history as that model saw it.
+        since = self.talk.since if model == self.talk.model else len(turns)
+        turns = (*(replace(turn, blocks=[]) for turn in turns[:since]), *turns[since:])
         guidance = tuple(each["text"] for each in brief["guidance"])
         said = (brief["goal"], self._so_far(), brief["schema"], room, turns)
         return Question(*said, guidance, self.talk.tools)

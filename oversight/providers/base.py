@@ -3,6 +3,11 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal, NamedTuple, Protocol
 
+Ending = Literal["complete", "truncated", "unusable", "refused"]
+TRUNCATED: tuple[Ending, str] = ("truncated", "The reply reached its token limit.")
+REFUSED: tuple[Ending, str] = ("refused", "The model refused to answer.")
+EMPTY: tuple[Ending, str] = ("unusable", "The reply was empty.")
+
 
 class Offered(NamedTuple):
     """A tool, as a model is told of it."""
@@ -19,8 +24,9 @@ class ToolCall(NamedTuple):
 
 
 class Outcome(NamedTuple):
-    content: Any  # Untrusted, as JSON values.
+    content: Any  # As JSON values.
     failed: bool
+    trusted: bool = False  # Only a procedure is, which the flow's author wrote.
 
 
 @dataclass(frozen=True)
@@ -50,8 +56,8 @@ class Question:
 @dataclass(frozen=True)
 class Reply:
     text: str
-    # Only a complete reply may be parsed. `detail` says why another is not.
-    ending: Literal["complete", "truncated", "unusable", "refused"] = "complete"
+    # Only a complete reply may be parsed or has calls. `detail` says why another is not.
+    ending: Ending = "complete"
     detail: str = ""
     model: str = ""  # As the provider reported it.
     request_id: str | None = None

@@ -1,6 +1,7 @@
 """What a model's tokens cost. A price that is not known is never guessed."""
 
 import os
+from collections.abc import Mapping
 from decimal import ROUND_HALF_UP, Decimal
 from typing import Annotated
 
@@ -21,15 +22,15 @@ class Price(BaseModel, extra="forbid", frozen=True):
     # A prompt of more tokens than a key is charged, as a whole, at that key's price.
     over: dict[int, "Price"] = {}
 
-    def cost(self, tokens: dict[str, int]) -> int | None:
-        """Millionths of a dollar, or None if a kind of token that was used has no price."""
+    def cost(self, tokens: dict[str, int], shares: Mapping[str, Decimal] | None = None) -> int:
+        """Millionths of a dollar. Cached tokens without a rate cost their share of the input's."""
         prompt = sum(count for kind, count in tokens.items() if kind != "output")
         passed = [size for size in self.over if prompt > size]
         price = self.over[max(passed)] if passed else self
-        used = [(count, getattr(price, kind)) for kind, count in tokens.items() if count]
-        if any(rate is None for _, rate in used):
-            return None
-        total = Decimal(sum(count * rate for count, rate in used))
+        total = Decimal(0)
+        for kind, count in tokens.items():
+            rate = getattr(price, kind)
+            total += count * (price.input * (shares or {}).get(kind, 1) if rate is None else rate)
         return int(total.to_integral_value(ROUND_HALF_UP))
 
 

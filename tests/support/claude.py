@@ -25,6 +25,8 @@ class MockClaude:
     The nth request gets the request id `req_n`, counting from 1.
     """
 
+    path = "/v1/messages"
+
     def __init__(self):
         self.requests = []
         self.headers = []
@@ -35,8 +37,7 @@ class MockClaude:
     def __enter__(self):
         self._server = ThreadingHTTPServer(("127.0.0.1", 0), _Handler)
         self._server.mock = self
-        url = f"http://127.0.0.1:{self._server.server_port}"
-        self.environment = {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+        self.environment = self._environment(f"http://127.0.0.1:{self._server.server_port}")
         threading.Thread(target=self._server.serve_forever, args=[0.01], daemon=True).start()
         return self
 
@@ -45,14 +46,31 @@ class MockClaude:
         self._server.shutdown()
         self._server.server_close()
 
-    def reply(self, content, stop_reason="end_turn", *, thinking=None, usage=USAGE, details=None):
-        """`content` is text, a value to send as JSON, or None for a reply with no text block."""
+    def _environment(self, url):
+        return {"ANTHROPIC_BASE_URL": url, "ANTHROPIC_API_KEY": KEY}
+
+    def reply(
+        self, content, stop_reason=None, *, calls=(), thinking=None, usage=USAGE, details=None
+    ):
+        """`content` is text, a value to send as JSON, or None for a reply with no text block.
+
+        `calls` are pairs of a name and arguments. The mth of request n has the id `toolu_req_n_m`.
+        """
         text = content if isinstance(content, str | None) else json.dumps(content)
         blocks = [] if text is None else [{"type": "text", "text": text}]
         if thinking is not None:
             blocks.insert(0, {"type": "thinking", "thinking": thinking, "signature": "c2lnbmVk"})
+        stop_reason = stop_reason or ("tool_use" if calls else "end_turn")
         stop = {"stop_reason": stop_reason, "stop_sequence": None, "stop_details": details}
-        self._queue.append(lambda to: to.stream(_events(to.body["model"], blocks, stop, usage)))
+
+        def respond(to):
+            uses = [
+                {"type": "tool_use", "id": f"toolu_{to.request_id}_{m}", "name": name, "input": of}
+                for m, (name, of) in enumerate(calls, 1)
+            ]
+            to.stream(_events(to.body["model"], blocks + uses, stop, usage))
+
+        self._queue.append(respond)
 
     def fail(self, status, retry_after=None, *, message="The mock was told to fail."):
         headers = {} if retry_after is None else {"retry-after": str(retry_after)}
@@ -82,6 +100,10 @@ class MockClaude:
         """Answers 200 with a web page, as a wrong address might."""
         self._queue.append(lambda to: to.send(200, "text/html", html))
 
+    def forget(self):
+        for kept in (self.requests, self.headers, self._queue):
+            kept.clear()
+
     def _take(self, body, headers):
         with self._lock:
             self.requests.append(body)
@@ -93,7 +115,7 @@ class MockClaude:
 
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
-        if self.path != "/v1/messages":
+        if self.path != self.server.mock.path:
             self.send_error(404)
             return
         self.body = json.loads(self.rfile.read(int(self.headers["content-length"])))
@@ -129,14 +151,22 @@ def _start(model, usage):
     return {"type": "message_start", "message": message | empty}
 
 
+def _in_pieces(block):
+    if block["type"] == "tool_use":
+        text = block["input"] if isinstance(block["input"], str) else json.dumps(block["input"])
+        pieces = [{"type": "input_json_delta", "partial_json": p} for p in (text[:5], text[5:])]
+        return block | {"input": {}}, pieces
+    parts = {name: value for name, value in block.items() if name != "type"}
+    pieces = [{"type": f"{name}_delta", name: value} for name, value in parts.items()]
+    return block | dict.fromkeys(parts, ""), pieces
+
+
 def _events(model, blocks, stop, usage):
     yield _start(model, usage)
     for index, block in enumerate(blocks):
-        parts = {name: value for name, value in block.items() if name != "type"}
-        empty = block | dict.fromkeys(parts, "")
+        empty, deltas = _in_pieces(block)
         yield {"type": "content_block_start", "index": index, "content_block": empty}
-        for name, value in parts.items():
-            delta = {"type": f"{name}_delta", name: value}
+        for delta in deltas:
             yield {"type": "content_block_delta", "index": index, "delta": delta}
         yield {"type": "content_block_stop", "index": index}
     yield {
