@@ -33,7 +33,8 @@ class OversightConfig(AppConfig):
 
 
 def _own_secrets() -> Iterator[str]:
-    yield os.environ.get("ANTHROPIC_API_KEY", "")
+    for name in ("ANTHROPIC_API_KEY", "OVERSIGHT_OPENAI_KEY"):
+        yield os.environ.get(name, "").strip()
     for name, value in os.environ.items():
         ours = name.startswith(("OVERSIGHT_", "DATABASE_URL", "REDIS_URL"))
         if ours and "://" in value and (password := urlsplit(value).password):

@@ -1,5 +1,6 @@
 """The editor's smaller forms."""
 
+from itertools import combinations
 from typing import Any
 
 from django import forms
@@ -37,8 +38,9 @@ class SettingsForm(forms.Form):
         choices=[
             (ANY, gettext_lazy("Any provider")),
             *(
-                (name, format_lazy(gettext_lazy("Only {provider}"), provider=name))
-                for name in PROVIDERS
+                (names, format_lazy(gettext_lazy("Only {provider}"), provider=names))
+                for size in range(len(PROVIDERS))
+                for names in map(", ".join, combinations(sorted(PROVIDERS), size + 1))
             ),
             (NONE, gettext_lazy("No provider: stand-ins only")),
         ],
@@ -61,7 +63,7 @@ class SettingsForm(forms.Form):
     def shown(settings: Settings) -> dict[str, str]:
         listed = settings.providers
         return {
-            "providers": ANY if listed is None else min(listed, default=NONE),
+            "providers": ANY if listed is None else ", ".join(sorted(listed)) or NONE,
             "max_steps": written(settings.max_steps),
             "max_spend": ""
             if settings.max_spend is None
@@ -84,7 +86,7 @@ class SettingsForm(forms.Form):
     def changes(self) -> dict[str, Value | None]:
         values: dict[str, Any] = {name: text or None for name, text in self.cleaned_data.items()}
         lists: dict[str, list[str] | None] = {ANY: None, NONE: []}
-        values["providers"] = lists.get(values["providers"], [values["providers"]])
+        values["providers"] = lists.get(values["providers"], str(values["providers"]).split(", "))
         return {name: values[name] for name in self.changed_data}
 
 

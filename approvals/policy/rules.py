@@ -19,7 +19,7 @@ RUN = "run"
 MANAGED, ORGANISATION = "managed", "organisation"
 # In place of a tool, these say who decides a kind of checkpoint.
 CHECKPOINTS = {f"checkpoint({kind})": kind for kind in Kind if kind is not Kind.ACTION}
-PROVIDERS = ("anthropic",)
+PROVIDERS = ("anthropic", "local", "openai")
 _UNITS = {"s": "seconds", "m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 
