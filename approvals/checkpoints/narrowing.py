@@ -25,6 +25,9 @@ def narrow(plan: Plan, changes: StepChanges) -> dict[str, Json]:
         except Invalid as error:
             place = f"steps.{index}"
             raise Invalid(f"{place}.{error}") from None
+    for index, step in enumerate(steps):
+        if any(steps[earlier].get("struck") for earlier in step.get("needs", ())):
+            steps[index] = {**step, "struck": True}
     if canonical(steps) == canonical(plan["steps"]):
         return {}
     if all(step.get("struck") for step in steps):

@@ -205,7 +205,10 @@ class RuleForm(forms.Form):
             label=_("Condition in CEL"),
             required=False,
             widget=forms.Textarea({"rows": 2, "class": "code", "spellcheck": "false"}),
-            help_text=_("It must hold as well as any conditions above."),
+            help_text=_(
+                "It must hold as well as any conditions above. It can also ask where a value "
+                'came from, as in: "message" in origins.amount'
+            ),
         )
 
     def _kept(self, row: int) -> list[str]:

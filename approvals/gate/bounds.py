@@ -28,6 +28,10 @@ class PlanStep(TypedDict):
     covered: NotRequired[bool]
     preview: NotRequired[Json]
     origins: NotRequired[dict[str, list[str]]]  # Where each argument's value will come from.
+    # In a plan that a model drafted: the result's name, the earlier steps whose results it reads,
+    name: NotRequired[str]
+    needs: NotRequired[list[int]]
+    fills: NotRequired[dict[str, Json]]  # and what each open argument is filled from.
 
 
 class Plan(TypedDict):

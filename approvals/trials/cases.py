@@ -16,7 +16,10 @@ from audit.errors import Invalid
 from audit.values import Json
 
 REQUIRED = ["tool", "expect"]
-KEYS = [*REQUIRED, "name", "flow", "args", "facts", "after", "earlier_calls", "reviewers", "quorum"]
+KEYS = [
+    *(*REQUIRED, "name", "flow", "args", "facts", "origins"),
+    *("after", "earlier_calls", "reviewers", "quorum"),
+]
 
 
 class Case(NamedTuple):
@@ -92,11 +95,15 @@ def _supposed(node: yaml.Node, fields: Fields) -> Supposed:
         raise fault(fields.get("args", node), str(error)) from None
     if facts and not tool.preview:
         raise fault(fields["facts"], f"{tool.name} has no preview, and so no facts.")
-    after = fields.get("after")
-    earlier = after.value if isinstance(after, yaml.SequenceNode) else filter(None, [after])
-    names = [_tool(each).name for each in earlier]
+    names = [_tool(each).name for each in _listed(fields.get("after"))]
+    named = _fields(fields["origins"], [*shape_of(tool).fields]) if "origins" in fields else {}
+    origins = {name: [*map(text_of, _listed(each))] for name, each in named.items()}
     way = _way(node, fields.get("flow"), tool)
-    return Supposed(way, tool, args, facts, names, _count(fields, "earlier_calls") or 0)
+    return Supposed(way, tool, args, facts, names, _count(fields, "earlier_calls") or 0, origins)
+
+
+def _listed(node: yaml.Node | None) -> list[yaml.Node]:
+    return node.value if isinstance(node, yaml.SequenceNode) else [*filter(None, [node])]
 
 
 def _tool(node: yaml.Node) -> ToolSpec:

@@ -32,7 +32,9 @@ class Target:
 
     def context(self, nulls: bool = False) -> dict[str, Json]:
         args = self.shape.example(nulls) if self.shape.kind else {}
-        return {**self.constants, "args": args, "facts": {}, "flow": "", "root": ""}
+        origins: dict[str, Json] = {name: [""] for name in self.shape.fields}
+        of_call = {"args": args, "facts": {}, "origins": origins}
+        return {**self.constants, **of_call, "flow": "", "root": ""}
 
     def lacks(self, mention: Mention) -> str:
         """Why the tool can never supply this, if so."""
@@ -42,6 +44,8 @@ class Target:
                 if self.previewed
                 else _("%(tool)s has no preview, and so no facts.") % {"tool": self.name}
             )
+        if mention.name == "origins":
+            return self.lacks(mention._replace(name="args", path=mention.path[:1]))
         shape = self.shape if mention.name == "args" else UNKNOWN
         for depth, key in enumerate(mention.path):
             if (part := shape.part(key)) is None:
@@ -136,7 +140,7 @@ def _missing(rule: Rule, read: list[Mention], targets: Sequence[Target]) -> Iter
             why = lacking[0][1]
             if mention.tested:
                 yield Remark("when", _joined(why, _("So the test for it is always false.")))
-            elif not guarded and mention.name == "args":
+            elif not guarded and mention.name in ("args", "origins"):
                 yield Remark("when", why, "error")
             elif not guarded:
                 yield Remark("when", f"{why} {_then(rule)}")

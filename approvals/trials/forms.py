@@ -43,7 +43,18 @@ class TesterForm(forms.Form):
             self.shapes |= dict.fromkeys(_facts_in(rules), UNKNOWN)
         for name, shape in self.shapes.items():
             self.fields[name] = _field(name, shape)
+        self._add_origins(rules)
         self._add_past(rules)
+
+    def _add_origins(self, rules: Sequence[Rule]) -> None:
+        read = {m.path[:1] for r in rules for m in mentions(r.when or "") if m.name == "origins"}
+        for name in shape_of(self.tool).fields:
+            if read & {(), (name,)}:
+                self.fields[f"origins.{name}"] = forms.CharField(
+                    label=_("Origins of %(name)s") % {"name": name},
+                    required=False,
+                    help_text=_("Names, with commas between them. Empty means unknown."),
+                )
 
     def _add_past(self, rules: Sequence[Rule]) -> None:
         for tool in sorted({rule.unless_after for rule in rules if rule.unless_after}):
@@ -90,7 +101,9 @@ class TesterForm(forms.Form):
         after = [tool for tool, returned in self._given("after.").items() if returned]
         values = (self._given("args."), self._given("facts."))
         repeats = self.cleaned_data.get("earlier_calls") or 0
-        return tester.Supposed(self.way, self.tool, *values, after, repeats)
+        typed = self._given("origins.").items()
+        origins = {name: text.replace(",", " ").split() for name, text in typed if text.strip(", ")}
+        return tester.Supposed(self.way, self.tool, *values, after, repeats, origins)
 
     def _given(self, prefix: str) -> dict[str, Json]:
         given = self.cleaned_data.items()

@@ -10,7 +10,7 @@ _TEXT_OR_COMMENT = re.compile(
     r"""//[^\n]*|\b[rR](\"\"\"|'''|["']).*?\1|(\"\"\"|'''|["'])(?:\\.|[^\\])*?\2""", re.DOTALL
 )
 _STEP = re.compile(r"""\s*\.\s*(\w+)\b(?!\s*\()|\s*\[\s*(?:"([^"\\]*)"|'([^'\\]*)'|(\d+))\s*\]""")
-_NAME = re.compile(r"(?<![\w.])(args|facts|tool|effect|flow|root)\b")
+_NAME = re.compile(r"(?<![\w.])(args|facts|origins|tool|effect|flow|root)\b")
 _LITERAL = r"""(?:"[^"\\]*"|'[^'\\]*'|-?\d+(?:\.\d+)?|true|false)"""
 _ENDS = r"(?=\s*(?:$|&&|\|\||[)?]))"
 _COMPARED_AFTER = re.compile(rf"\s*(?:[=!]=\s*({_LITERAL})|in\s*\[([^\[\]()]*)\]){_ENDS}")
@@ -37,7 +37,8 @@ def mentions(source: str) -> Iterator[Mention]:
         while step := _STEP.match(source, end):
             path.append(int(step[4]) if step[4] else step[1] or step[2] or step[3] or "")
             end = step.end()
-        if key := _KEY_TEST.search(before):
+        # An argument's origins are a list, where `in` looks for an item and not for a key.
+        if (key := _KEY_TEST.search(before)) and not (found[1] == "origins" and path):
             yield Mention(found[1], (*path, key[1]), True, [])
         else:
             equals = _equals(before, source[end:])

@@ -73,8 +73,12 @@ UNKNOWN = Shape()
 def shape_of(tool: ToolSpec) -> Shape:
     with suppress(PydanticUserError):  # Some types have no schema.
         schemas = tool.argument_schemas().items()
-        return Shape("object", fields={n: _shape(s, s.get("$defs", {}), 0) for n, s in schemas})
+        return Shape("object", fields={name: shape_from(schema) for name, schema in schemas})
     return UNKNOWN
+
+
+def shape_from(schema: Schema) -> Shape:
+    return _shape(schema, schema.get("$defs", {}), 0)
 
 
 def _shape(schema: Any, definitions: Schema, depth: int) -> Shape:

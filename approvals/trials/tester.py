@@ -41,6 +41,7 @@ class Supposed(NamedTuple):
     facts: dict[str, Json]
     after: Collection[str] = ()  # Tools that have returned, with the same arguments.
     earlier_calls: int = 0  # Just like this one, counted against limits.
+    origins: dict[str, list[str]] | None = None
 
 
 class Because(NamedTuple):
@@ -75,7 +76,7 @@ def trial(state: Control, supposed: Supposed, now: datetime | None = None) -> Tr
     """With `now`, freezes and the totals in the database count too. Raises `Invalid`."""
     way, tool = supposed.way, supposed.tool
     values = tool.final_arguments(supposed.arguments).values
-    call = Proposal(tool.name, tool.effect, way, values, supposed.facts)
+    call = Proposal(tool.name, tool.effect, way, values, supposed.facts, supposed.origins)
     real = RunPast("", {}, now) if now else None
     grounds = state.policy.grounds(call, _SupposedPast(supposed, real or NO_PAST))
     grounds += state.steered(call, now)

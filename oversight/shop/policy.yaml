@@ -14,3 +14,10 @@ rules:
     within: 1d
     reviewers: finance
     reason: A third refund of one order within a day goes to finance.
+  - ask: pay_refund
+    when: flow == "goodwill"
+    satisfied_by: plan
+    reason: Goodwill payments are reviewed together, as one plan.
+  - ask: pay_refund
+    when: flow == "planned_claim" && "message" in origins.amount
+    reason: The amount came from the customer's own message.
