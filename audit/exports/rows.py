@@ -44,7 +44,7 @@ class Selection:
         self.parameters, self.progress, self.count = parameters, progress, 0
 
     def __iter__(self) -> Iterator[Row]:
-        entries = LogFilter(self.parameters).entries()
+        entries = LogFilter(self.parameters).entries(exporting=True)
         total, erasures = entries.count(), Erasures()
         name_of = cache(lambda pseudonym: names_of([pseudonym])[pseudonym])
         bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import date, datetime, time
 from typing import Any
 
+import orjson
 from django.db.models import Exists, OuterRef, Q, TextField
 from django.db.models.functions import Cast
 from django.utils import timezone
@@ -76,6 +77,13 @@ def _flows(names: Sequence[str]) -> Q:
     else:
         streams = Q(stream__in={CONTROL, *own.values_list("stream", flat=True)})
     return streams & (Q(stream__startswith="run/") | Q(flow__in=[*names, ""]))
+
+
+def with_showings(stream: str) -> Q:
+    """A run, and the streams that say who was shown its checkpoints."""
+    lines = Entry.objects.filter(stream=stream, type="checkpoint.opened").values_list("line")
+    ids = (orjson.loads(line).get("checkpoint") for (line,) in lines)
+    return Q(stream__in=[stream, *(f"seen/{each}" for each in ids)])
 
 
 CONDITIONS: dict[str, Callable[[Any], Q]] = {

@@ -14,7 +14,7 @@ from audit import database
 from audit.articles import ARTICLES, PARAGRAPHS, types_for, within
 from audit.errors import Invalid
 from audit.models import Entry, EntryQuerySet, Subject
-from audit.pages.conditions import CONDITIONS, KINDS, VERDICTS
+from audit.pages.conditions import CONDITIONS, KINDS, VERDICTS, with_showings
 from audit.pages.names import names_of, pseudonym_of
 from audit.pages.periods import PERIODS, days_of
 from audit.templatetags.ui import badge_words, event_words
@@ -236,10 +236,11 @@ class LogFilter(forms.Form):
             raise Invalid(" ".join(faults))
         return {name: value for name in CONDITIONS if (value := self.cleaned_data[name])}
 
-    def entries(self) -> EntryQuerySet:
+    def entries(self, exporting: bool = False) -> EntryQuerySet:
         chosen = self._chosen().items()
+        conditions = CONDITIONS | {"stream": with_showings} if exporting else CONDITIONS
         with timezone.override(self.cleaned_data["time_zone"]):
-            return Entry.objects.filter(*(CONDITIONS[name](value) for name, value in chosen))
+            return Entry.objects.filter(*(conditions[name](value) for name, value in chosen))
 
     def parameters(self) -> dict[str, str]:
         """The same choice, fit to keep: dates in place of a period, and nobody's name."""

@@ -4,6 +4,8 @@ import re
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from importlib import import_module
+from io import BytesIO
+from zipfile import ZipFile
 
 import pytest
 from django.apps import apps
@@ -16,6 +18,7 @@ from approvals.inbox import queue, seen
 from approvals.inbox.queue import Queue
 from approvals.models import Checkpoint, Run
 from audit import database, log
+from audit.exports import FORMATS
 from audit.models import Body
 from tests.approvals.test_inbox import address, buttons, send, text
 from tests.support.driving import publish, reviewer, run, work
@@ -231,3 +234,15 @@ def test_a_rule_that_wants_fresh_proof_says_so_and_keeps_what_was_typed(cast):
     assert (reply.status_code, waiting.status) == (403, "waiting")
     assert (f"{link} autofocus" in reply.text, "approve" in buttons(reply)) == (True, True)
     assert "I rang them.</textarea>" in reply.text
+
+
+@pytest.mark.parametrize("format", ["jsonl", "zip"])
+def test_the_export_of_a_run_says_who_was_shown_what(cast, format):
+    exported, other = (run(payment, order=order, amount=5) for order in (1, 2))
+    for each in (exported, other):
+        cast.client("rita").get(address(each))
+    out, chosen = BytesIO(), {"stream": f"run/{exported.id}"}
+    FORMATS[format].write(out, cast.carla.actor, chosen, lambda *_: None)
+    lines = ZipFile(out).read("entries.jsonl") if format == "zip" else out.getvalue()
+    found = [seen.stream_of(id_of(each)).encode() in lines for each in (exported, other)]
+    assert found == [True, False]
