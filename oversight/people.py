@@ -5,6 +5,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any, TypeVar, cast, overload
 
+from approvals.checkpoints.edits import is_raised
 from approvals.gate import gate
 from approvals.gate.passage import Shown
 from approvals.gate.steps import Step
@@ -119,10 +120,15 @@ def _settle(
             except Invalid as error:
                 again["objection"] = str(error)
             else:
-                if not last.body.get("again"):
+                if last.verdict == "answer" or "result" not in last.body:
                     break
-                raiser = [last.entry["actor"]] * last.body["raised"]
-                again = {"value": last.body["result"], "barred": again.get("barred", []) + raiser}
+                # Only the type knows what its defaults and validators make of an edit.
+                edited = limited(plain(value))
+                raised = last.body["raised"] or is_raised(again["value"], edited)
+                if not (raised or last.body["again"]):
+                    break
+                raiser = [last.entry["actor"]] * raised
+                again = {"value": edited, "barred": again.get("barred", []) + raiser}
         elif last:
             raise_if_refused(last)
         if frame.may_advance(step):

@@ -26,7 +26,7 @@ def edit(tool: ToolSpec, opened: Event, given: dict[str, Json]) -> dict[str, Jso
         return {}
     return {
         "arguments": before.stored | {name: after.stored[name] for name in changed},
-        "raised": any(_raised(before.values[name], after.values[name]) for name in changed),
+        "raised": any(is_raised(before.values[name], after.values[name]) for name in changed),
     }
 
 
@@ -37,7 +37,7 @@ def edit_result(opened: Event, given: Json) -> dict[str, Json]:
         raise Invalid(_("This result cannot be edited. Send it back with a comment."))
     return {
         "result": fitting(opened.body["schema"], given),
-        "raised": _raised(opened.body["value"], given),
+        "raised": is_raised(opened.body["value"], given),
     }
 
 
@@ -54,14 +54,14 @@ def fitting(schema: Json, given: Json, name: str = "result") -> Json:
     return given
 
 
-def _raised(before: Json, after: Json) -> bool:
+def is_raised(before: Json, after: Json) -> bool:
     """Whether any number grew, in value or in size, or appeared where there was none."""
     if isinstance(after, dict):
         earlier = before if isinstance(before, dict) else {}
-        return any(_raised(earlier.get(key), value) for key, value in after.items())
+        return any(is_raised(earlier.get(key), value) for key, value in after.items())
     if isinstance(after, list):
         padded = (before if isinstance(before, list) else []) + [None] * len(after)
-        return any(map(_raised, padded, after))
+        return any(map(is_raised, padded, after))
     before, after = _as_number(before), _as_number(after)
     if is_number(before):
         return not (is_number(after) and after <= before and abs(after) <= abs(before))

@@ -145,6 +145,13 @@ class Contract:
                 return Refusal("reject", reason)
         return self._departure(key, exact_step(tool, effect, arguments), arguments, fitting)
 
+    def struck_read(self, tool: str, arguments: Arguments) -> Refusal | None:
+        """A read needs no step, but does not run if its narrowest step was struck."""
+        fitting = (each for each in self.clauses if fits(each.step, tool, arguments.values))
+        narrowest = min(fitting, key=lambda each: (each.width, each.struck), default=None)
+        reason = narrowest.rejected(arguments) if narrowest else None
+        return Refusal("reject", reason) if reason else None
+
     def _in_turn(self, place: int) -> bool:
         if self.clauses[place].added or not (self.plan and self.plan["ordered"]):
             return True

@@ -118,8 +118,8 @@ class Passage:
 
     def _planned(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
         effect, clause = call.effect.value, None
+        contract = self.step.journal.history.contract
         if call.effect is not Effect.READ:
-            contract = self.step.journal.history.contract
             place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
             if place is None and (call.plan_first or self.state.demands_plan(self.step.flows)):
                 return self.deny(Ruling.of([_NO_PLAN]), shown, effect=effect)
@@ -129,12 +129,18 @@ class Passage:
                 return self._depart(call, ruling, shown | {"plan": contract.amended()}, place)
             shown["plan_step"] = place
             clause = None if place is None else contract.clauses[place]
+        elif struck := contract.struck_read(call.tool, call.arguments):
+            return self._refuse(struck, shown, rule="plan", effect=effect)
         body = {**shown, "key": call.key, "repeatable": call.repeatable}
         if clause and (met := standing.met_by_plan(clause, call, ruling)):
-            if rest := [ground for ground in ruling.grounds if ground not in met]:
-                ruling, shown = Ruling.of(rest), shown | {"met_by_plan": Ruling.of(met).why}
-            elif self._only_planned():
+            rest = [ground for ground in ruling.grounds if ground not in met]
+            if not rest and self._only_planned():
                 return self._by_plan(clause, ruling, shown, body, effect=effect)
+            # The plan's share runs out like any approval, and its reviewers are then asked too.
+            if rest and self.now < (until := standing.deadline(clause.approval[0], Ruling.of(met))):
+                shown |= {"met_by_plan": Ruling.of(met).why}
+                outcome = self._approved(call, Ruling.of(rest), shown, "tool.intent", body, None)
+                return outcome._replace(deadline=min(until, outcome.deadline or until))
         deadline = clause.deadline if clause else None
         return self._approved(call, ruling, shown, "tool.intent", body, deadline)
 

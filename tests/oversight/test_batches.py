@@ -1,10 +1,12 @@
 """A reviewer changes a plan, and a plan's approval stands for its calls."""
 
+from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 
 import pytest
 
 from approvals.checkpoints.recheck import recheck
+from approvals.gate import gate
 from audit.errors import Invalid
 from oversight import (
     Effect,
@@ -77,7 +79,7 @@ def invoices(count: int, spare: bool = False, extra: bool = False) -> list:
 
 
 @flow(tools=[credit])
-def goodwill(amount: Decimal) -> str:
+def crediting(amount: Decimal) -> str:
     bounds = {"customer": one_of("a", "b"), "amount": at_most(80), "note": anything}
     [step] = approve_plan("Credit", [credit.step(bounds, times=3)])
     credit("a", amount, "sorry")
@@ -182,11 +184,11 @@ NARROWED = {0: {"times": 1, "arguments": {"customer": ["a"], "amount": "50", "no
 
 
 def test_the_flow_gets_the_steps_as_narrowed():
-    assert approve(run(goodwill, amount=50), steps=NARROWED).result == "1 50 sorry"
+    assert approve(run(crediting, amount=50), steps=NARROWED).result == "1 50 sorry"
 
 
 def test_a_call_beyond_a_narrowed_bound_departs_from_the_plan():
-    credited = approve(run(goodwill, amount=51), steps=NARROWED)
+    credited = approve(run(crediting, amount=51), steps=NARROWED)
     assert credited.pending.body["departure"]["beyond"] == ["amount"]
     assert paid == []
 
@@ -206,7 +208,7 @@ def test_a_call_beyond_a_narrowed_bound_departs_from_the_plan():
 )
 def test_a_plan_cannot_be_widened(change, cause):
     with pytest.raises(Invalid, match=cause):
-        run(goodwill, amount=50).decide("approve", steps=change)
+        run(crediting, amount=50).decide("approve", steps=change)
 
 
 def test_a_plan_that_is_sent_back_is_made_again():
@@ -234,3 +236,31 @@ def test_steps_are_struck_through_the_api(cast):
     assert decide(rita, pending(rita, batch.id), steps=[strike]).status_code == 200
     work()
     assert paid == [1]
+
+
+@tool(effect=Effect.READ)
+def look_up(customer: str) -> None:
+    paid.append(customer)
+
+
+@flow(tools=[look_up])
+def looking() -> None:
+    approve_plan("Look", [look_up.step(customer="a"), look_up.step(customer="b")])
+    for customer in "acb":
+        look_up(customer)
+
+
+def test_a_read_needs_no_step_but_a_struck_one_does_not_run():
+    looked = approve(run(looking), steps={1: {"strike": True}}, reason="Not our business.")
+    assert (looked.status, looked.error, paid) == ("rejected", "Not our business.", ["a", "c"])
+
+
+def test_a_plans_share_in_an_approval_runs_out_while_the_other_group_decides(monkeypatch):
+    publish(f"{BATCH}    expires: 1h{CHANGED}")
+    moved.add(0)
+    batch = approve(run(invoices, count=1))
+    assert batch.pending.body["needs"] == {"treasury": 1}
+    monkeypatch.setattr(gate, "_EARLIEST", datetime.now(UTC) + timedelta(minutes=61))
+    approve(batch, TREASURY)
+    assert paid == []
+    assert batch.pending.body["needs"] == {"treasury": 1, "finance": 1}

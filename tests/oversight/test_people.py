@@ -200,3 +200,21 @@ def test_through_the_api_the_requester_answers_but_cannot_read_what_is_held(cast
     held = pending(bot, ids[1])
     assert (held["value"], pending(rita, ids[1])["value"]["text"]) == (None, "We offer")
     assert {decide(bot, held, verdict).status_code for verdict in ("answer", "approve")} == {403}
+
+
+class Voucher(BaseModel):
+    text: str
+    amount: int = 100
+
+
+@flow
+def vouching() -> Voucher:
+    return review(Voucher(text="Sorry", amount=5), editable=True)
+
+
+def test_a_number_that_an_edit_leaves_to_a_higher_default_needs_another_approver(db):
+    held = settle(run(vouching), "approve", result={"text": "Sorry"})
+    assert held.pending.body["value"] == {"text": "Sorry", "amount": 100}
+    with pytest.raises(Forbidden, match="someone else"):
+        held.decide("approve")
+    assert settle(held, "approve", reviewer("second")).result["amount"] == 100
