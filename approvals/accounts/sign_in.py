@@ -100,14 +100,18 @@ def sign_out(request: HttpRequest, user: User) -> None:
         auth.logout(request)
 
 
+def is_fresh(request: HttpRequest, actor: Actor) -> bool:
+    # A form that opened in time can still be sent, so what was typed into it is not lost.
+    limit = 2 * FRESH if request.method == "POST" else FRESH
+    return actor.authenticated is not None and timezone.now() - actor.authenticated <= limit
+
+
 def freshly_authenticated(view: View) -> View:
     """For pages that grant access. Goes below `role_required`."""
 
     @wraps(view)
     def checked(request: HttpRequest, actor: Actor, **kwargs: Any) -> HttpResponseBase:
-        # A form that opened in time can still be sent, so what was typed into it is not lost.
-        limit = 2 * FRESH if request.method == "POST" else FRESH
-        if actor.authenticated is None or timezone.now() - actor.authenticated > limit:
+        if not is_fresh(request, actor):
             return redirect_to_login(request.get_full_path(), "confirm")
         return view(request, actor, **kwargs)
 

@@ -11,6 +11,7 @@ from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
+from django.db.models import QuerySet
 from django.utils.translation import gettext as _
 
 from approvals.models import User
@@ -122,12 +123,22 @@ def change_user(
     return user
 
 
-def set_members(by: Actor, name: str, members: Collection[User]) -> None:
-    """Replaces a group's members, except those that the single sign-on provider puts there."""
+def members_of(group: str) -> QuerySet[User]:
+    """Without those that the single sign-on provider puts there."""
+    return User.objects.filter(groups__name=group, external_id="").order_by("pk")
+
+
+def fingerprint_of_group(name: str) -> str:
+    return " ".join(user.pseudonym for user in members_of(name))
+
+
+def set_members(by: Actor, name: str, members: Collection[User], seen: str) -> None:
+    """Replaces `members_of` the group. `seen` is as in `change_user`."""
     by.require(Role.ADMIN)
     with transaction.atomic():
-        current = User.objects.filter(groups__name=name, external_id="")
-        for user in sorted(set(current) ^ set(members), key=lambda user: user.pk):
+        if seen != fingerprint_of_group(name):
+            raise Stale(_("Someone changed this group meanwhile. Check it, and save again."))
+        for user in sorted(set(members_of(name)) ^ set(members), key=lambda user: user.pk):
             log.lock(stream_of_user(user))
             others = set(standing(user)["groups"]) - {name}
             change_user(by, user, groups=others | {name} if user in members else others)

@@ -8,6 +8,7 @@ from django.utils.translation import gettext as _
 from django.views.decorators.cache import never_cache
 from django.views.decorators.http import require_http_methods, require_POST
 
+from approvals.accounts.sign_in import is_fresh
 from approvals.models import Absence, User
 from approvals.teams import absences, overview, sharing
 from approvals.teams.forms import AbsenceForm
@@ -84,6 +85,10 @@ def _with_absences(
     request: HttpRequest, actor: Actor, name: str, own: User | None, context: dict[str, Any]
 ) -> HttpResponse:
     form = AbsenceForm(request.POST if request.method == "POST" else None, own)
+    fresh = is_fresh(request, actor)
+    # A deputy gains groups, which a session that was left open must not be able to give.
+    if form.is_valid() and form.cleaned_data["deputy"] and not fresh:
+        form.add_error("deputy", _("To name a deputy, first confirm who you are."))
     if form.is_valid():
         try:
             form.save(actor)
@@ -94,7 +99,7 @@ def _with_absences(
             return redirect(name)
     shown = Absence.objects.ahead().select_related("user", "deputy").order_by("start")
     shown = shown.filter(Q(user=own) | Q(deputy=own)) if own else shown
-    context |= {"form": form, "absences": shown, "own": own}
+    context |= {"form": form, "absences": shown, "own": own, "fresh": fresh}
     return render(
         request, f"approvals/teams/{name}.html", context, status=422 if form.is_bound else 200
     )

@@ -164,12 +164,18 @@ def test_the_last_admin_stays_even_when_two_remove_each_other(cast):
     assert user_named(last.username).roles == {"admin"}
 
 
+def submit(admin, address, *members):
+    """Opens a group's form now, and sends it when called."""
+    seen = re.search(r'name="seen" value="(.*?)"', admin.get(address).text)[1]
+    return lambda: admin.post(address, {"members": [each.pk for each in members], "seen": seen})
+
+
 def test_a_groups_members_are_replaced_and_each_change_is_logged(cast, admin):
     admin.post("/people/groups/new", {"name": "Legal", "members": [cast.fiona.pk]})
     again = {"name": "finance", "members": [cast.rob.pk]}
     assert "already exists" in admin.post("/people/groups/new", again).text
     finance = Group.objects.get(name="finance")
-    admin.post(f"/people/groups/{finance.pk}", {"members": [cast.frank.pk, cast.rita.pk]})
+    submit(admin, f"/people/groups/{finance.pk}", cast.frank, cast.rita)()
     people = (cast.fiona, cast.frank, cast.rita)
     assert [standing(user)["groups"] for user in people] == [["legal"], ["finance"], ["finance"]]
     assert [log.head_of(stream_of_user(user)).seq for user in people] == [3, 1, 2]
@@ -196,3 +202,11 @@ def test_a_person_sets_their_profile_and_the_log_keeps_no_address(cast):
     assert User.objects.filter(username="rita", **profile).exists()
     assert log.read(stream_of_user(cast.rita))[-1].body["fields"] == sorted(profile)
     assert "example.org" not in str([*Body.objects.values()])
+
+
+def test_an_old_group_form_does_not_give_a_lost_group_back(cast, admin):
+    address = f"/people/groups/{Group.objects.get(name='finance').pk}"
+    send = submit(admin, address, cast.fiona, cast.rita)
+    change_user(operator, cast.fiona, groups=[])
+    assert "changed this group meanwhile" in send().text
+    assert standing(cast.fiona)["groups"] == []

@@ -15,7 +15,7 @@ def test_an_absence_covers_whole_days_in_the_persons_time_zone(cast):
     )
     posted = {"first": day.date(), "last": day.date(), "deputy": cast.rita.pseudonym}
     # Nobody enters another's absence from their own page.
-    cast.client("fiona").post("/absences", posted | {"person": cast.frank.pseudonym})
+    cast.confirmed("fiona").post("/absences", posted | {"person": cast.frank.pseudonym})
     absence = Absence.objects.get()
     assert (absence.user, absence.start, absence.end) == (cast.fiona, day - timedelta(days=1), day)
     for who, path in (("rita", "/absences"), ("adam", "/teams"), ("carla", "/teams")):
@@ -37,7 +37,7 @@ def test_admins_enter_and_end_absences_and_compliance_only_looks(cast):
     posted = {"person": cast.fiona.pseudonym, "deputy": cast.rita.pseudonym}
     posted |= {"first": today, "last": today + timedelta(days=1)}
     assert cast.client("carla").post("/teams", posted).status_code == 403
-    admin = cast.client("adam")
+    admin = cast.confirmed("adam")
     shown = admin.post("/teams", posted, follow=True).text
     assert "Present: frank · Away: fiona · Deputies: rita" in shown
     assert now(cast.rita).groups == {"finance"}
@@ -85,3 +85,14 @@ def test_a_deputy_takes_over_comments_and_hands_over_without_losing_text(cast, s
     assert row(waiting).claimant == cast.frank.pseudonym
     page.reload()
     expect(page.locator(".team-pointer")).to_have_text("Claimed by frank 1 comment")
+
+
+def test_naming_a_deputy_needs_fresh_authentication(cast):
+    today = datetime.now(UTC).date()
+    posted = {"person": cast.fiona.pseudonym, "first": today, "last": today + timedelta(days=1)}
+    for who, path in (("fiona", "/absences"), ("adam", "/teams")):
+        stale = cast.confirmed(who, seconds_ago=3600)
+        refused = stale.post(path, posted | {"deputy": cast.rita.pseudonym})
+        assert (refused.status_code, now(cast.rita).groups) == (422, set())
+        assert f'href="/confirm?next={path}"' in refused.text
+    assert stale.post("/teams", posted).status_code == 302

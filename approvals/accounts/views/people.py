@@ -127,10 +127,11 @@ def group(request: HttpRequest, actor: Actor, group_id: int | None = None) -> Ht
     form = forms.GroupForm(posted(request), found)
     if form.is_valid():
         with refusals_in(form):
-            users.set_members(actor, **form.cleaned_data)
+            users.set_members(actor, **form.cleaned_data, seen=request.POST.get("seen", ""))
             messages.success(request, _("The group is saved."))
             return redirect("groups")
-    return page(request, "group", form=form, group=found)
+    seen = users.fingerprint_of_group(found.name) if found else ""
+    return page(request, "group", form=form, group=found, seen=seen)
 
 
 @role_required(Role.ADMIN)
