@@ -1,6 +1,7 @@
 """Settling a checkpoint: by a person's decision, or by its deadline."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from typing import Any
@@ -175,13 +176,15 @@ def expire(checkpoint_id: str) -> None:
         return
 
 
-def withdraw(seen: Snapshot, reason: str, policy_version: int) -> None:
-    """Sends the run through the gate again. Raises `Conflict` if the snapshot is out of date."""
-    versions = seen.opened.entry["versions"] | {"policy": policy_version}
-    _commit(
-        seen,
-        requests.about(seen.opened, "checkpoint.withdrawn", {"reason": reason}, versions=versions),
-    )
+def withdraw(checkpoint_id: str, reason: str, policy_version: int) -> None:
+    """Sends the run through the gate again, unless the checkpoint is settled."""
+    while (seen := snapshot(checkpoint_id)).status == CheckpointStatus.PENDING:
+        body, versions = {"reason": reason}, seen.opened.entry["versions"]
+        versions = versions | {"policy": policy_version}
+        with suppress(Conflict):
+            _commit(
+                seen, requests.about(seen.opened, "checkpoint.withdrawn", body, versions=versions)
+            )
 
 
 def _commit(seen: Snapshot, event: Event, *conditions: Change) -> None:

@@ -5,7 +5,6 @@ request to those who must now decide it.
 """
 
 from collections.abc import Mapping
-from contextlib import suppress
 
 from approvals import control
 from approvals.checkpoints import decisions, requests
@@ -13,9 +12,8 @@ from approvals.control import Control
 from approvals.gate import foresight, standing
 from approvals.models import Checkpoint
 from approvals.policy.verdicts import Proposal, Ruling
-from approvals.words import CheckpointStatus, Effect, Kind, Verdict
+from approvals.words import Effect, Kind, Verdict
 from audit import log
-from audit.database import Conflict
 from audit.events import Event
 from audit.language import gettext_noop
 
@@ -33,17 +31,11 @@ def recheck() -> None:
         batch = list(pending.filter(id__gt=after)[:BATCH])
         for opened in log.pick((each.stream, each.seq) for each in batch).values():
             if not opened.erased and _outdated(opened, state):
-                _withdraw(opened.entry["checkpoint"], state)
+                decisions.withdraw(opened.entry["checkpoint"], REASON, state.policy.version)
         if len(batch) < BATCH:
             _checked = state.revision
         else:
             after = batch[-1].id
-
-
-def _withdraw(checkpoint_id: str, state: Control) -> None:
-    while (seen := decisions.snapshot(checkpoint_id)).status == CheckpointStatus.PENDING:
-        with suppress(Conflict):
-            decisions.withdraw(seen, REASON, state.policy.version)
 
 
 def _outdated(opened: Event, state: Control) -> bool:

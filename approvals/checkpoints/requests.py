@@ -54,14 +54,18 @@ def deciding_groups(needs: Mapping[str, int]) -> list[str]:
     return sorted(named) if needs.get("", 0) <= max(named.values(), default=0) else []
 
 
+def marked_groups(needs: Mapping[str, int]) -> str:
+    """As a checkpoint's row holds them."""
+    return f",{','.join(groups)}," if (groups := deciding_groups(needs)) else ""
+
+
 def handling_of(opened: Event) -> dict[str, Any]:
     return dict(opened.body.get("handling", {}))
 
 
 def open_row(run_id: str, entry: dict[str, Any], opened: Event) -> Change:
-    groups = deciding_groups(opened.body["needs"])
     names = (entry["checkpoint"], run_id, entry["seq"], entry["kind"], entry["flow"])
-    marked = f",{','.join(groups)}," if groups else ""
+    marked = marked_groups(opened.body["needs"])
     urgency = (opened.time, deadline_of(opened), int(risk_of(opened)))
     deputies = handling_of(opened).get("deputies", True)
     return Change(sql.OPEN_CHECKPOINT, (*names, entry.get("tool", ""), marked, *urgency, deputies))

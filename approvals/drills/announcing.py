@@ -1,6 +1,5 @@
 """Drills are off until an admin announces them. The last event of their stream is what holds."""
 
-from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
 
@@ -13,7 +12,6 @@ from approvals.models import Checkpoint
 from approvals.words import CheckpointStatus
 from audit import log
 from audit.access import Actor, Role
-from audit.database import Conflict
 from audit.errors import Invalid, Stale
 from audit.events import event
 from audit.language import gettext_noop
@@ -61,6 +59,4 @@ def end(by: Actor) -> None:
         log.record(STREAM, event("drills.ended", {}, by.id))
         waiting = Checkpoint.objects.filter(status=CheckpointStatus.PENDING, run__drill=True)
         for checkpoint_id in waiting.values_list("id", flat=True):
-            while (seen := decisions.snapshot(checkpoint_id)).status == CheckpointStatus.PENDING:
-                with suppress(Conflict):
-                    decisions.withdraw(seen, WITHDRAWN, control.current().policy.version)
+            decisions.withdraw(checkpoint_id, WITHDRAWN, control.current().policy.version)

@@ -74,8 +74,7 @@ def _waiting_like(real: Checkpoint) -> bool:
 
 def _is_like(opened: Event, real: Checkpoint) -> bool:
     asked = (opened.entry["kind"], opened.entry["flow"], opened.entry.get("tool", ""))
-    groups = requests.deciding_groups(opened.body["needs"])
-    same_people = groups == [group for group in real.groups.split(",") if group]
+    same_people = requests.marked_groups(opened.body["needs"]) == real.groups
     return same_people and asked == (real.kind, real.flow, real.tool)
 
 

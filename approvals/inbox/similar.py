@@ -34,12 +34,12 @@ class Similar(NamedTuple):
 def similar_to(actor: Actor, checkpoint: Checkpoint, opened: Event) -> Similar:
     """The same flow, tool and kind, put to the same groups."""
     # The row's own groups widen when it is escalated.
-    groups = requests.deciding_groups(opened.body.get("needs", {}))
+    groups = requests.marked_groups(opened.body.get("needs", {}))
     alike = Checkpoint.objects.filter(
         flow=checkpoint.flow,
         tool=checkpoint.tool,
         kind=checkpoint.kind,
-        groups=f",{','.join(groups)}," if groups else "",
+        groups=groups,
         closed__isnull=False,
     )
     latest = alike.exclude(id=checkpoint.id).order_by("-closed").values("id")[:LOOKED_AT]

@@ -4,12 +4,11 @@ from collections import Counter
 from collections.abc import Mapping
 from typing import Any
 
-from approvals.checkpoints import decisions, requests, votes
+from approvals.checkpoints import requests, votes
 from approvals.checkpoints.decisions import Snapshot
-from approvals.models import Absence, Checkpoint, User
+from approvals.models import Absence, User
 from approvals.words import Kind
 from audit.access import Actor
-from audit.events import Event
 
 ANYONE = ""  # In place of a group.
 
@@ -73,10 +72,3 @@ class Staffing:
         if self.seen.opened.entry["kind"] in (Kind.IN_DOUBT, Kind.QUESTION):  # One answer settles.
             return not (self.possible or self.seen.for_requester)
         return not votes.satisfied(self.needs, [*self.given, *self.possible], self.handling)
-
-
-def deciders(checkpoint: Checkpoint, opened: Event) -> list[User]:
-    """Those who are present, and whose vote it is still waiting for."""
-    if checkpoint.closed or opened.erased:
-        return []
-    return Staffing(decisions.snapshot(checkpoint.id), Roster()).deciders()

@@ -9,7 +9,7 @@ from django.utils import timezone
 
 from approvals import runs
 from approvals.accounts.users import add_user, change_user
-from approvals.checkpoints.decisions import Decision, decide
+from approvals.checkpoints.decisions import Decision, decide, snapshot
 from approvals.models import Absence, Checkpoint
 from approvals.teams import absences, marks, people, sharing
 from approvals.visibility import inbox_for
@@ -41,7 +41,8 @@ def at_once(act, actors):
 
 
 def deciders(waiting):
-    return [user.username for user in people.deciders(row(waiting), waiting.pending)]
+    staffing = people.Staffing(snapshot(row(waiting).id), people.Roster())
+    return [user.username for user in staffing.deciders()]
 
 
 def test_a_double_vote_the_requester_and_a_race_make_one_execution(cast):
