@@ -22,6 +22,7 @@ _COUNTED = ("approve", "answer", "happened", "not_happened")
 _DRAWN = (
     *("arguments", "proposed", "preview", "plan", "departure", "reopened", "cause"),
     *("title", "value", "before", "question", "data", "why", "guards"),
+    *("origins", "chosen_by", "free_choice"),
 )
 
 
@@ -137,7 +138,7 @@ class Review:
 
     @cached_property
     def earlier(self) -> timeline.Timeline:
-        return timeline.leading_to(self.actor, self.checkpoint)
+        return timeline.leading_to(self.actor, self.checkpoint, self.opened.entry["step"])
 
     @cached_property
     def names(self) -> dict[str, str]:

@@ -5,11 +5,12 @@ from dataclasses import dataclass, field
 from datetime import timedelta
 from typing import Any
 
-from django.db.models import Exists, OuterRef, QuerySet, Subquery
+from django.db.models import Exists, OuterRef, Q, QuerySet, Subquery
 from django.db.models.functions import Left
 from django.utils.translation import pgettext_lazy
 
 from approvals.inbox import changes, grounds, wording
+from approvals.inbox.nesting import Nesting, in_order
 from approvals.models import Checkpoint, Run
 from approvals.teams.events import TYPES as TEAM_EVENTS
 from approvals.visibility import checkpoints_for
@@ -38,6 +39,8 @@ DRAWN_BY = {
         "model": "model.intent model.answered model.error model.failed",
         "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
         "late": "step.late",
+        "shape": "branches.opened agent.started procedure.loaded",
+        "signal": "wait.started wait.skipped wait.ended signal.sent",
         "wait": "checkpoint.opened checkpoint.voted checkpoint.decided checkpoint.expired "
         "checkpoint.withdrawn checkpoint.answered",
         "team": " ".join(TEAM_EVENTS),
@@ -57,6 +60,8 @@ OUTCOMES = {
     "checkpoint.opened": "waiting",
     "checkpoint.voted": "waiting",
     "checkpoint.withdrawn": "withdrawn",
+    "wait.started": "started",
+    "wait.skipped": "started",
 }
 PAST = {
     "approve": "approved",
@@ -107,6 +112,16 @@ class Line:
         return any(note["did"] == "redact" for note in self.event.body.get("guards", ()))
 
     @property
+    def spent(self) -> dict[str, int] | None:
+        """Of an agent's budget, once this turn is answered."""
+        before, body = self.intent and self.intent.body.get("spent"), self.event.body
+        if not before:
+            return None
+        tokens = sum(body.get("tokens", {}).values())
+        own = {"steps": 1, "tokens": tokens, "spend": body.get("cost"), "ms": body.get("ms")}
+        return {name: before[name] + (used or 0) for name, used in own.items()}
+
+    @property
     def waited(self) -> timedelta | None:
         return self.event.time - self.checkpoint.opened if self.checkpoint else None
 
@@ -118,6 +133,9 @@ class Span:
     key: str | None
     lines: list[Line] = field(default_factory=list)
     under_step: bool = False  # A guard's question, drawn right after the step that it is about.
+    forks: int = 0  # How many are around it.
+    opens_branch: str = ""  # The branch's number, if it is the first of that branch on the page.
+    in_agent: bool = False
 
     def add(self, line: Line) -> None:
         if self.lines:
@@ -154,6 +172,14 @@ class Span:
         return first.type.startswith("model.") or refused or wording.asks_model(first)
 
     @property
+    def is_turn(self) -> bool:
+        return self.in_agent and self.asks_model and not self.for_guard
+
+    @property
+    def turn(self) -> int | None:
+        return next((e.body["turn"] for e in self.events if "turn" in e.body), None)
+
+    @property
     def effect(self) -> str | None:
         if self.asks_model:
             return None
@@ -168,7 +194,7 @@ class Span:
         took_effect = last.type == "tool.result" or verdict == "happened"
         if last.body.get("withheld") or (took_effect and "error" in last.body):
             return "result_withheld"
-        if last.type == "guard.ruled" and verdict == "allow":
+        if (last.type, verdict) in (("guard.ruled", "allow"), ("wait.ended", "")):
             return "completed"
         return OUTCOMES.get(last.type) or PAST.get(verdict, verdict)
 
@@ -182,7 +208,9 @@ class Span:
 
     @property
     def indent(self) -> int:
-        return min((self.key or "").count(".") + self.under_step, MAX_INDENT)
+        # A branch adds a number to the key and is no step. A call stands under its turn.
+        depth = (self.key or "").count(".") - self.forks + (self.in_agent and not self.is_turn)
+        return min(depth + self.under_step, MAX_INDENT)
 
     @property
     def took(self) -> timedelta:
@@ -208,16 +236,23 @@ def of_run(actor: Actor, run: Run, last_seq: int, query: Mapping[str, Any]) -> T
     elif page.next:
         entries = _without_last_step(entries)
     following = entries[-1].seq if entries and entries[-1].seq < last_seq else None
-    return _fold(actor, run.id, entries, following)
+    return _fold(actor, run.id, entries, following, Nesting.of(run.stream))
 
 
-def leading_to(actor: Actor, checkpoint: Checkpoint) -> Timeline:
-    """The last steps before a checkpoint, however long the run is."""
+def leading_to(actor: Actor, checkpoint: Checkpoint, step: str) -> Timeline:
+    """The last steps before a checkpoint, without those of the branches beside its own."""
     earlier = _entries(checkpoint.stream).filter(seq__lt=checkpoint.seq)
+    nesting = Nesting.of(checkpoint.stream)
+    for branch in nesting.branches(step):
+        earlier = earlier.filter(_below(branch) | ~_below(branch.rpartition(".")[0]))
     entries = list(earlier.order_by("-seq")[:LEADING_EVENTS])
     if entries[-1].seq > 1:
         entries = _without_last_step(entries)
-    return _fold(actor, checkpoint.run_id, entries[::-1], None)
+    return _fold(actor, checkpoint.run_id, entries[::-1], None, nesting)
+
+
+def _below(key: str) -> Q:
+    return Q(line__contains=f'"step":"{key}.')
 
 
 def _entries(stream: str) -> QuerySet[Entry]:
@@ -233,7 +268,9 @@ def _without_last_step(entries: list[Entry]) -> list[Entry]:
     return entries[: others[-1] + 1] if others else entries
 
 
-def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | None) -> Timeline:
+def _fold(
+    actor: Actor, run_id: str, entries: Sequence[Entry], following: int | None, nesting: Nesting
+) -> Timeline:
     # Naming a run is no step, and the title already heads the page.
     lines = [_line(entry) for entry in entries if entry.type != "run.named"]
     ids = {line.event.entry.get("checkpoint") for line in lines} - {None}
@@ -252,7 +289,25 @@ def _fold(actor: Actor, run_id: str, entries: Sequence[Entry], following: int | 
     names = names_of(filter(None, people))
     preceding = entries[0].seq if entries and entries[0].seq > 1 else None
     runs = grounds.visible_runs(actor, (line.event for line in lines))
-    return Timeline(run_id, _guards_under_steps(spans), names, preceding, following, runs)
+    placed = _by_branch(_guards_under_steps(spans), nesting)
+    return Timeline(run_id, placed, names, preceding, following, runs)
+
+
+def _by_branch(spans: list[Span], nesting: Nesting) -> list[Span]:
+    """Branches write their events in turns. Each is drawn whole, where the first of them began."""
+    together: dict[str | int, list[Span]] = {}
+    for place, span in enumerate(spans):
+        around = nesting.branches(span.key or "")
+        span.forks, span.in_agent = len(around), nesting.in_agent(span.key or "")
+        together.setdefault(around[0].rpartition(".")[0] if around else place, []).append(span)
+    opened: set[str] = set()
+    for group in together.values():
+        group.sort(key=lambda span: in_order(_beside(span.key) or ""))
+        for span in group:
+            for branch in {*nesting.branches(span.key or "")[-1:]} - opened:
+                span.opens_branch = branch.rpartition(".")[2]
+                opened.add(branch)
+    return [span for group in together.values() for span in group]
 
 
 def _beside(key: str | None) -> str | None:

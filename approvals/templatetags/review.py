@@ -1,9 +1,11 @@
 """Filters that put checkpoints and plans into words."""
 
 from collections.abc import Mapping
+from datetime import timedelta
 from typing import Any
 
 from django import template
+from django.utils.dateparse import parse_duration
 from django.utils.text import get_text_list
 from django.utils.translation import gettext as _
 from django.utils.translation import pgettext_lazy
@@ -40,6 +42,21 @@ for ground_words in (grounds.source, grounds.reason_of, grounds.deed, grounds.pr
 def pairs(mapping: Mapping[str, Any]) -> list[tuple[str, Any]]:
     """`mapping.items` in a template would find an argument that is called "items"."""
     return list(mapping.items())
+
+
+@register.filter
+def at(mapping: Mapping[str, Any], name: str) -> Any:
+    return mapping.get(name)
+
+
+@register.filter
+def numbered(indexes: list[int]) -> str:
+    return get_text_list([str(index + 1) for index in indexes], _("and"))
+
+
+@register.filter
+def lasting(stored: str) -> timedelta | None:
+    return parse_duration(stored)
 
 
 @register.filter

@@ -1,7 +1,7 @@
 """Whose each event of a stream is, and so what goes when one subject is erased."""
 
 from collections.abc import Iterator
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from django.db.models import Exists, OuterRef
@@ -15,6 +15,7 @@ from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
 CONTENT = (
     *("input", "title", "references", "result", "error", "reason", "comment"),
     *("arguments", "proposed", "preview", "plan", "instruction", "data", "value", "reply"),
+    *("question", "before", "objection", "goal"),
 )
 
 
@@ -22,6 +23,7 @@ class Tags:
     """One stream's subjects, by their keys."""
 
     def __init__(self, stream: str) -> None:
+        self._stream = stream
         self._by_step: dict[str, set[str]] = {}
         for key, step in Subject.objects.filter(stream=stream).values_list("key", "step"):
             self._by_step.setdefault(step, set()).add(key)
@@ -42,6 +44,15 @@ class Tags:
 
     def of_step(self, step: str) -> set[str]:
         return {key for tag in covering(step) for key in self._by_step.get(tag, ())}
+
+    @cached_property
+    def _agents(self) -> set[str]:
+        started = Entry.objects.filter(stream=self._stream, type="agent.started")
+        return {Event.parse(entry.line, None).entry["step"] for entry in started}
+
+    def unit_of(self, step: str) -> str:
+        """What stays or goes as one. Any turn of an agent may repeat what an earlier one heard."""
+        return next((key for key in covering(step) if key in self._agents), step)
 
     def named_in(self, event: Event) -> set[str]:
         """Those whose name is a value in the event's content."""
@@ -92,7 +103,8 @@ def what_goes(stream: str, key: str) -> list[int]:
         if key in owners or not owners:
             going.append(event.entry["seq"])
             continue
-        others.setdefault(event.entry["step"], []).append(event.entry["seq"])
+        unit = tags.unit_of(event.entry["step"])
+        others.setdefault(unit, []).append(event.entry["seq"])
         if key in tags.named_in(event):
-            naming.add(event.entry["step"])
+            naming.add(unit)
     return sorted([*going, *(seq for step in naming for seq in others[step])])

@@ -45,6 +45,7 @@ _BY_DEFAULT = {
     "read": pgettext_lazy("after because", "it only looks up information"),
     "reversible": pgettext_lazy("after because", "it can be undone"),
 }
+# By type, or by type and verdict.
 _FIXED = {
     "checkpoint.voted": (
         PERSON,
@@ -55,6 +56,19 @@ _FIXED = {
         CODE,
         gettext_noop("The question was withdrawn before it was settled."),
     ),
+    "branches.opened": (CODE, gettext_noop("Several lines of work were started at the same time.")),
+    "agent.started": (
+        CODE,
+        gettext_noop(
+            "An AI model was left to choose the next steps from a fixed list. "
+            "The rules applied to each of them."
+        ),
+    ),
+    "procedure.loaded": (CODE, gettext_noop("The model was given written instructions.")),
+    "wait.started": (CODE, gettext_noop("The process waited for a set time or for a message.")),
+    "wait.skipped": (CODE, gettext_noop("A message came that could not be used.")),
+    "wait.ended": (CODE, gettext_noop("The wait ended.")),
+    "wait.ended expired": (CODE, gettext_noop("No message came in time.")),
     "model.failed": (CODE, gettext_noop("No usable answer came back.")),
     "tool.result": (CODE, gettext_noop("It was carried out.")),
     "tool.error": (CODE, gettext_noop("An attempt ended without a clear result.")),
@@ -63,6 +77,12 @@ _FIXED = {
         CODE,
         gettext_noop("An answer arrived after the process had moved on, and was not used."),
     ),
+}
+_HEADINGS = {
+    "branches.opened": gettext_noop("Work side by side"),
+    "agent.started": gettext_noop("Steps chosen by a model"),
+    "procedure.loaded": gettext_noop("Instructions"),
+    "wait.started": gettext_noop("A wait"),
 }
 _DECISIONS = {
     "approve": gettext_noop("A person approved it."),
@@ -132,6 +152,8 @@ def plainly(name: str) -> str:
 
 def heading(events: list[Event]) -> str:
     entry = events[0].entry
+    if events[0].type in _HEADINGS:
+        return _(_HEADINGS[events[0].type])
     if events[0].type == "guard.ruled":
         return _("A check of the result")
     if "~" in entry["step"]:
@@ -185,7 +207,7 @@ def say(event: Event, model: str) -> Said | None:
                 if passed
                 else _("An automatic check objected."),
             )
-    by, words = _FIXED.get(event.type, ("", ""))
+    by, words = _FIXED.get(f"{event.type} {verdict}") or _FIXED.get(event.type, ("", ""))
     return Said(by, _(words)) if words else None
 
 

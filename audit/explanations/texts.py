@@ -16,6 +16,8 @@ from audit.values import Json
 MAX_TEXT = 4000
 _FIELDS = {
     "run.completed": ("result", gettext_noop("The result")),
+    "agent.started": ("goal", gettext_noop("The task given")),
+    "wait.ended": ("value", gettext_noop("The message that came")),
     "model.intent": ("instruction", gettext_noop("The question put")),
     "model.answered": ("value", gettext_noop("The answer, which is a claim")),
     "tool.intent": ("arguments", gettext_noop("Details of what was started")),

@@ -143,6 +143,19 @@ def _guards(state: InForce) -> Iterator[Said]:
     yield Said(text, latest)
 
 
+def _free_choices(state: InForce) -> Iterator[Said]:
+    latest = state.latest("deploy.recorded", "deploy.changed")
+    words = _(
+        "In the flow %(flow)s, an agent may choose the irreversible tool %(tool)s. "
+        "The author's reason: %(reason)s"
+    )
+    tools = latest.body["state"]["tool"] if latest and not latest.erased else {}
+    for name, tool in sorted(tools.items()):
+        reasons = tool.get("free_choice", {}) if tool["effect"] == "irreversible" else {}
+        for flow, reason in sorted(reasons.items()):
+            yield Said(words % {"flow": flow, "tool": name, "reason": reason}, latest)
+
+
 def _dials(state: InForce) -> Iterator[Said]:
     for flow, source in state.latest_by("scope", "dial.set").items():
         yield Said(_(DIALS[source.body["after"]]) % {"flow": flow, "day": day(source.time)}, source)
@@ -225,6 +238,7 @@ def _reviewers(state: InForce) -> Iterator[Said]:
 CONTROLS: dict[str, Callable[[InForce], Iterator[Said]]] = {
     "policy": _policy,
     "guards": _guards,
+    "free_choices": _free_choices,
     "dials": _dials,
     "halts": _halts,
     "retention": _retention,

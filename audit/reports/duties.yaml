@@ -57,7 +57,7 @@
       owed_by: provider
       duty: The measures must fit the risks, the system's autonomy and the context of its use.
       design: Unless a rule says otherwise, reads and reversible tools run, and irreversible ones wait for a reviewer.
-      controls: [policy, dials]
+      controls: [policy, dials, free_choices]
       figures: [ran_approved, auto_reads, auto_reversible, auto_irreversible, dials]
       cannot: Whether the measures are proportionate.
     - paragraph: 14(4)(a)

@@ -36,7 +36,7 @@ def loaded() -> State:
         }
         for guard in catalog.guards.values()
     }
-    tools = {
+    tools: dict[str, Declared] = {
         tool.name: {
             "effect": tool.effect.value,
             "repeatable": tool.repeatable,
@@ -44,6 +44,9 @@ def loaded() -> State:
         }
         for tool in catalog.tools.values()
     }
+    for flow in catalog.flows.values():
+        for name in flow.free_choice.keys() & tools.keys():
+            tools[name].setdefault("free_choice", {})[flow.name] = flow.free_choice[name]
     return {"guard": guards, "tool": tools}
 
 
@@ -59,6 +62,8 @@ def between(before: State, after: State) -> list[dict[str, Json]]:
 
 
 def _weaker(kind: str, old: Declared | None, new: Declared | None) -> bool:
+    if {*(new or {}).get("free_choice", ())} - {*(old or {}).get("free_choice", ())}:
+        return True
     if old is None or new is None:
         return kind == "guard" and new is None
     changed = (name for name in _WEAKER if old.get(name) != new.get(name))

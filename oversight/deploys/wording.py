@@ -54,8 +54,10 @@ def _guard(declared: Declared) -> dict[str, str]:
 
 
 def _tool(declared: Declared) -> dict[str, str]:
+    chosen = [f"{flow} ({why})" for flow, why in sorted(declared.get("free_choice", {}).items())]
     return {
         _("Effect"): BADGES[declared["effect"]].lower(),
         _("Retried without asking"): _("yes") if declared["repeatable"] else _("no"),
         _("Repeats recognised by"): ", ".join(declared["once"]) or _("nothing"),
+        _("An agent may choose it in"): "; ".join(chosen) or _("no flow"),
     }

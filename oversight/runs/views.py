@@ -10,10 +10,10 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 
 from approvals import runs as operations
 from approvals.drills.reveal import entry_shown
-from approvals.inbox import timeline
+from approvals.inbox import nesting, timeline
 from approvals.summaries import of_checkpoints, of_runs
 from approvals.visibility import checkpoints_for, get_run, runs_for
-from approvals.words import LIVE
+from approvals.words import LIVE, Status
 from audit import log
 from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import NotFound, Stale
@@ -66,6 +66,7 @@ def run(request: HttpRequest, actor: Actor, run_id: str) -> HttpResponse:
         "started": log.read(row.stream, last=1)[0],
         "ending": log.read(row.stream, row.status_seq, row.status_seq)[0],
         "pending": of_checkpoints(list(pending)),
+        "waits": nesting.open_waits(row.stream) if row.status == Status.WAITING else [],
         "timeline": timeline.of_run(actor, row, last_seq, request.GET),
         "names": names_of([row.started_by, row.on_behalf_of]),
         "status": BADGES[row.status],

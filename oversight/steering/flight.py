@@ -4,7 +4,7 @@ from datetime import UTC, datetime, timedelta
 from typing import Any, NamedTuple
 
 import orjson
-from django.db.models import Q
+from django.db.models import Min, Q
 
 from approvals.models import Run
 from approvals.words import Status, stream_of
@@ -14,6 +14,7 @@ MAX_RUNS = 200  # Of the running, and again of the stopped.
 LONGEST_CALL = timedelta(days=1)  # No tool may have a longer timeout.
 # A run waits for its call, so an open intent is among the last events of its stream.
 TAIL = 24
+CROWDING = ("branches.opened", "signal.sent")  # Unless these put other events after it.
 
 
 class Call(NamedTuple):
@@ -45,8 +46,10 @@ def in_flight() -> Flight:
 
 
 def _tails(streams: list[str]) -> list[list[dict[str, Any]]]:
-    heads = Stream.objects.filter(name__in=streams).values_list("name", "seq")
-    ends = [Q(stream=name, seq__gt=seq - TAIL) for name, seq in heads]
+    heads = dict(Stream.objects.filter(name__in=streams).values_list("name", "seq"))
+    crowded = Entry.objects.filter(stream__in=streams, type__in=CROWDING)
+    heads |= dict(crowded.values_list("stream").annotate(Min("seq")))
+    ends = [Q(stream=name, seq__gt=seq - TAIL) for name, seq in heads.items()]
     if not ends:
         return []
     tails: dict[str, list[dict[str, Any]]] = {}

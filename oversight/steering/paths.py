@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 
 import orjson
 
+from approvals.inbox.nesting import AGENT, FORK, Nesting, in_order
 from approvals.models import Run
 from approvals.words import Effect, Kind, Status, stream_of
 from audit.language import gettext_noop
 from audit.models import Entry, Stream
+from audit.subjects import covering
 from oversight.engine.replay import ASIDE
 
 MAX_RUNS = 200
@@ -32,6 +34,10 @@ class Node(NamedTuple):
 
 START = Node("start", gettext_noop("Start"))
 DECISION = Node("decision", gettext_noop("Decision point"))
+TURN = Node("decision", gettext_noop("An agent's turn"))
+SPLIT = Node("structure", gettext_noop("Parallel branches"))
+JOIN = Node("structure", gettext_noop("End of the branches"))
+_NEXT_BRANCH = Node("", "")  # A gap in a walk: one branch does not lead to the next.
 RETURNED = Node("ending", gettext_noop("Back to its caller"), Status.COMPLETED)
 UNFINISHED = Node("ending", gettext_noop("Not ended yet"))
 CUT = Node("ending", gettext_noop("Too long to follow"))
@@ -67,7 +73,7 @@ def paths_of(flow: str) -> Paths:
             paths.planned += any(entry.get("kind") == Kind.PLAN for entry in steps)
             paths.unplanned += _wrote_unplanned(steps, tuple(prefixes))
     for walk in _numbered(walks):
-        paths.edges.update(pairwise(walk))
+        paths.edges.update(edge for edge in pairwise(walk) if _NEXT_BRANCH not in edge)
     return paths
 
 
@@ -114,16 +120,43 @@ def _ending(entries: Entries) -> Node:
 def _walks(steps: Entries, prefixes: list[str], ending: Node) -> Iterator[list[Node]]:
     """One for each time that the run entered the flow. A prefix begins the keys of its steps."""
     visits: dict[str, list[tuple[str, Node]]] = {prefix: [] for prefix in prefixes}
-    for entry in steps:
-        visit = visits.get(entry["step"].rstrip("0123456789"))
+    flows, forks, agents = (
+        {entry["step"] for entry in steps if entry["type"] == type}
+        for type in ("flow.entered", FORK, AGENT)
+    )
+    nesting = Nesting(forks, agents)
+    for entry in sorted(steps, key=lambda entry: in_order(entry["step"])):
+        key = entry["step"]
+        around = [f"{each}." for each in covering(key)[:-1] if each in flows]
+        visit = visits.get(around[-1] if around else "")
         if visit is not None and (node := _node(entry)):
-            visit.append((entry["step"], node))
+            visit.append((key, TURN if node == DECISION and nesting.in_agent(key) else node))
     for prefix, visit in visits.items():
         left = prefix and (
             ending.detail == Status.COMPLETED or not f"{steps[-1]['step']}.".startswith(prefix)
         )
         # Another attempt at a step, or a checkpoint that reopens, is not a loop.
-        yield [START, *(node for (_, node), _ in groupby(visit)), RETURNED if left else ending]
+        taken = [each for each, _ in groupby(visit)]
+        yield [START, *_branching(taken), RETURNED if left else ending]
+
+
+def _branching(taken: list[tuple[str, Node]]) -> Iterator[Node]:
+    """Leads each branch from its split to its join."""
+    forks: list[str] = []  # Those that are open.
+    branches: dict[str, str] = {}
+    for key, node in taken:
+        while forks and not key.startswith(forks[-1]):
+            forks.pop()
+            yield JOIN
+        if forks:
+            branch = key.removeprefix(forks[-1]).partition(".")[0]
+            if branches.get(forks[-1], branch) != branch:
+                yield from (JOIN, _NEXT_BRANCH, SPLIT)
+            branches[forks[-1]] = branch
+        if node == SPLIT:
+            forks.append(f"{key}.")
+        yield node
+    yield from [JOIN] * len(forks)
 
 
 def _node(entry: dict[str, Any]) -> Node | None:
@@ -131,6 +164,12 @@ def _node(entry: dict[str, Any]) -> Node | None:
     match entry["type"]:
         case "flow.entered":
             return Node("flow", entry["nested"])
+        case "branches.opened":
+            return SPLIT
+        case "wait.started":
+            return Node("structure", gettext_noop("Wait for a time or signal"))
+        case "procedure.loaded":
+            return Node("structure", gettext_noop("Procedure loaded"))
         case "model.intent":
             return DECISION
         case "tool.intent":

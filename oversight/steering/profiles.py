@@ -82,6 +82,7 @@ class ShownTool(NamedTuple):
     idempotent: bool
     preview: bool
     rules: list[ShownRule]
+    free_choice: str  # Why an agent may choose it, if it is irreversible.
 
     @property
     def default(self) -> Ground:
@@ -170,6 +171,7 @@ class Profile:
                 tool.repeatable,
                 tool.preview is not None,
                 self._rules(tool.name),
+                self._flow.free_choice.get(tool.name, ""),
             )
             for tool in self._flow.tools
         ]

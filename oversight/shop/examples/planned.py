@@ -1,5 +1,6 @@
 """Plan and execute: the message can fill a slot, and cannot choose a tool."""
 
+from decimal import Decimal
 from typing import Any
 
 from django.utils.translation import gettext_lazy
@@ -23,8 +24,8 @@ def planned_claim(customer_id: str, message: str) -> str:
         )
     except ToolError as refusal:
         return f"Sorry. {refusal}"
-    paid = [step.result.amount for step in done if step.tool is pay_refund]
-    return f"As planned, we have refunded {euros(sum(paid))}." if paid else "Nothing was refunded."
+    paid = sum((step.result.amount for step in done if step.tool is pay_refund), Decimal(0))
+    return f"As planned, we have refunded {euros(paid)}." if paid else "Nothing was refunded."
 
 
 def usual_plan(customer_id: str) -> DraftPlan:
