@@ -49,8 +49,6 @@ def pytest_collection_modifyitems(config, items):
             return not item.get_closest_marker("servers")
         if item.get_closest_marker("once"):
             return False
-        if item.get_closest_marker("embedded"):
-            return False
         # The queries behind each page are tested without a browser too.
         return "db" in uses and ("page" not in uses or "processes" in uses)
 
