@@ -13,7 +13,7 @@ from audit.errors import Stale
 from audit.explanations import records as explanations
 from audit.incidents import records as incidents
 from audit.subjects import subject_key
-from oversight import Effect, flow, tag_steps, tool
+from oversight import Effect, ask_person, flow, review, tag_steps, tool
 from tests.support.driving import AGENT, Driven, run, work
 from tests.support.erasure import ANN, ANNS, BEN, BENS, about, erase, settle, tables_with
 from tests.support.erasure import single as single
@@ -103,3 +103,24 @@ def test_an_incidents_text_can_be_erased_after_its_run_expired_and_stays_so():
 def test_a_reference_may_hold_a_short_name_inside_another_word():
     about("27", "theirs")
     assert requests.request(operator, "27", "DSR-2027-001")
+
+
+@flow
+def consulting() -> None:
+    with tag_steps(ANN):
+        ask_person(bool, f"Is {ANNS} right?")
+        review("New", before=f"Once {ANNS}")
+    with tag_steps(BEN):
+        review("New", before={"neighbour": ANN})
+
+
+def test_questions_and_earlier_results_count_as_content():
+    consulted = run(consulting)
+    consulted.decide("answer", result=True)
+    work()
+    consulted.approve().approve()
+    out = io.BytesIO()
+    access_request.write(out, operator, {"key": subject_key(ANN)}, lambda *_: None)
+    assert out.getvalue().count(ANNS.encode()) == 2
+    erase(ANN)
+    assert tables_with(ANN) == set()
