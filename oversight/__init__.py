@@ -22,9 +22,9 @@ from oversight.flows import Flow, flow, name_run
 from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
 from oversight.guidance import Procedure
 from oversight.patterns.delegating import delegate
+from oversight.patterns.planning import plan_and_execute
 from oversight.patterns.refining import Feedback, refine
 from oversight.patterns.voting import vote
-from oversight.patterns.planning import plan_and_execute
 from oversight.people import ask_person, ask_requester, review
 from oversight.plans import anything, approve_plan, at_most, one_of
 from oversight.previews import Preview, Row

@@ -23,7 +23,10 @@ def read_as(actor: Actor, digest: str) -> Content:
     if run is None:
         raise NotFound(_("There is no such file, or it is not yours to see."))
     note_read(actor, "file", whoever=True, stream=run.stream, file=digest)
-    return store.read(digest)
+    try:
+        return store.read(digest)
+    except store.Altered:
+        raise store.Altered(_("The stored file does not match its hash. It was altered.")) from None
 
 
 def download(content: Content) -> HttpResponse:

@@ -43,7 +43,7 @@ def _open(data: bytes, *job: str) -> bytes:
     if not _places.acquire(timeout=SECONDS):
         raise Busy("Too many files are being opened. Try again.")
     try:
-        command = [sys.executable, "-P", _PROGRAM, *job]
+        command = [sys.executable, "-P", str(_PROGRAM), *job]
         done = subprocess.run(command, input=data, capture_output=True, timeout=SECONDS, env={})
     except subprocess.TimeoutExpired:
         raise Unreadable(f"The file could not be opened within {SECONDS} s.") from None

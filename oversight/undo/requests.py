@@ -14,9 +14,9 @@ from audit.erasure.survey import Tags
 from audit.errors import Invalid, Stale
 from audit.events import event
 from audit.models import Entry
-from audit.subjects import WHOLE_RUN
 from audit.stored_files.references import references_in
 from audit.stored_files.store import held_by
+from audit.subjects import WHOLE_RUN
 from oversight.undo.flow import UNDO
 from oversight.undo.survey import Survey, survey
 
