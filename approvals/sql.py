@@ -27,6 +27,14 @@ KEEP_RUN = Statement(
     WHERE r.id = g.id AND r.id {among:id} AND r.epoch = g.epoch AND r.status || '' = 'running'""",
 )
 
+# The same check, for a commit that changes nothing in the row.
+HOLD_RUN = Statement(
+    "id text, epoch int",
+    """SELECT 1 FROM approvals_run locked, given g
+    WHERE locked.id = g.id AND locked.id {among:id} AND locked.epoch = g.epoch
+        AND locked.status || '' = 'running' {for_share}""",
+)
+
 # From outside a lease: it fences whichever worker holds the run.
 TAKE_RUN = Statement(
     "at timestamptz, status text, due timestamptz, seq int, id text",

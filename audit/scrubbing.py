@@ -27,8 +27,10 @@ def protect(secrets: Iterable[str]) -> None:
 
 def scrubbed(value: Json, as_json: bytes) -> Json:
     """The value itself, at the cost of a few searches of its JSON, unless it holds a secret."""
-    if any(sign in as_json for sign in _patterns) and (clean := _without_secrets(value)) != value:
-        return clean
+    for sign in _patterns:
+        if sign in as_json:
+            clean = _without_secrets(value)
+            return value if clean == value else clean
     return value
 
 

@@ -51,15 +51,29 @@ class Form(NamedTuple):
 STORED = Form()
 
 
+def is_simple(value: Any) -> bool:
+    """Whether it is its own stored form, and holds nothing that could be changed in place."""
+    kind = type(value)
+    if kind is str:
+        return bool(value.isascii())
+    return value is None or kind is bool or (kind is int and -(2**63) <= value < 2**63)
+
+
 def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
     """A copy of the value that JSON and both databases accept, with sets sorted."""
-    kind = type(value)
-    if value is None or kind is bool or (kind is str and value.isascii()):
+    if is_simple(value):
         return value
     if room < 0:
         raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")
-    if kind is dict or isinstance(value, Mapping):
-        return {_key(key): plain(item, form, room - 1) for key, item in value.items()}
+    kind = type(value)
+    # Every event passes here, so what needs no change is recognised without a call.
+    if kind is dict or (kind is not list and kind is not tuple and isinstance(value, Mapping)):
+        return {
+            key if type(key) is str and key.isascii() else _key(key): item
+            if item is None or (type(item) is str and item.isascii())
+            else plain(item, form, room - 1)
+            for key, item in value.items()
+        }
     if isinstance(value, list | tuple):
         return [plain(item, form, room - 1) for item in value]
     if isinstance(value, set | frozenset):

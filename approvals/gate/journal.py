@@ -221,7 +221,7 @@ class Journal:
             try:
                 self._send(links, changes)
             except Conflict as conflict:
-                if conflict.statement is sql.KEEP_RUN:
+                if conflict.statement in (sql.KEEP_RUN, sql.HOLD_RUN):
                     return False
                 if conflict.statement is not log.MOVE_HEAD:
                     raise
@@ -259,7 +259,10 @@ class Journal:
 
     def _run_row(self, links: list[Link], status: Status | None, due: datetime | None) -> Change:
         titles = (link.head.seq for link in links if link.entry["type"] == "run.named")
-        progress = (datetime.now(UTC), self.history.cost, max(titles, default=None))
+        title = max(titles, default=None)
+        if not (status or title or any("cost" in link.entry for link in links)):
+            return Change(sql.HOLD_RUN, (self.run_id, self.epoch))
+        progress = (datetime.now(UTC), self.history.cost, title)
         moved = (status and status.value, due, self._head.seq + len(links))
         return Change(sql.KEEP_RUN, (self.run_id, self.epoch, *progress, *moved))
 

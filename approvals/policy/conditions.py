@@ -57,10 +57,20 @@ def check(source: str) -> str:
     return source
 
 
-def evaluate(source: str, context: Mapping[str, Any]) -> bool | None:
+def prepared(context: Mapping[str, Any]) -> Any:
+    """Converted once, for all the conditions that read it."""
+    import cel
+
+    try:
+        return cel.Context(dict(context))
+    except Exception:
+        return context  # Each condition then fails on it in turn.
+
+
+def evaluate(source: str, context: Any) -> bool | None:
     """None when the condition cannot be evaluated, or gives something other than a boolean."""
     try:
-        answer = compiled(source).execute(dict(context))
+        answer = compiled(source).execute(context)
     except Exception:
         return None
     return answer if isinstance(answer, bool) else None

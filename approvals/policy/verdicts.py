@@ -224,10 +224,11 @@ def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
     context = {"args": call.args, "facts": call.facts, "tool": call.tool}
     context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
     context["origins"] = call.origins or {}
-    return [ground for rule in rules if (ground := _match(rule, call, context, past))]
+    known = conditions.prepared(context) if any(rule.when for rule in rules) else context
+    return [ground for rule in rules if (ground := _match(rule, call, known, past))]
 
 
-def _match(rule: Rule, call: Proposal, context: dict[str, Any], past: Past) -> Ground | None:
+def _match(rule: Rule, call: Proposal, context: Any, past: Past) -> Ground | None:
     holds = conditions.evaluate(rule.when, context) if rule.when else True
     if holds is False or (holds is None and rule.verdict is Verdict.ALLOW):
         return None

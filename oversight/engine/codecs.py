@@ -18,7 +18,7 @@ from typing_extensions import is_typeddict
 from approvals.catalog import Arguments
 from audit.errors import Invalid, TooLarge, explain
 from audit.scrubbing import scrubbed
-from audit.values import Form, Json, canonical, plain, stored_leaf, with_bytes
+from audit.values import Form, Json, canonical, is_simple, plain, stored_leaf, with_bytes
 from oversight.engine.fidelity import change, fields_of, leave_out_unset
 from oversight.errors import DefinitionError
 
@@ -38,7 +38,7 @@ def limited(value: Json) -> Json:
 
 def comparable(value: Any) -> Json:
     """The value as conditions and bounds see it. Refuses what they could not compare exactly."""
-    return plain(value, Form(_comparable_leaf, _raw_fields))
+    return plain(value, _COMPARABLE)
 
 
 def as_facts(value: Any) -> Json:
@@ -52,7 +52,7 @@ def as_facts(value: Any) -> Json:
 
 def as_written(value: Any) -> Json:
     """Without the fields that took their default, which may differ by execution or deploy."""
-    return plain(value, Form(model=lambda model: _raw_fields(model, model.model_fields_set)))
+    return plain(value, _AS_WRITTEN)
 
 
 def _raw_fields(model: BaseModel, names: Container[str] | None = None) -> Any:
@@ -75,6 +75,10 @@ def _comparable_leaf(value: Any) -> Json:
     if isinstance(value, str | int) and stored_leaf(value) != value:
         raise Invalid("text must be valid Unicode, and an integer must fit in 64 bits")
     return stored_leaf(value)
+
+
+_COMPARABLE = Form(_comparable_leaf, _raw_fields)
+_AS_WRITTEN = Form(model=lambda model: _raw_fields(model, model.model_fields_set))
 
 
 def _types_in(annotation: Any, seen: dict[int, Any]) -> Iterator[Any]:
@@ -124,7 +128,12 @@ class Codec:
                 f"{what} is typed as a secret, which cannot be logged or replayed. "
                 "Let the tool that needs the secret fetch it."
             )
+        # Without constraints, such a type's values pass through pydantic unchanged.
+        self._bare = annotation if annotation in (str, int, bool) else None
         self._has_bytes, self._untyped = bytes in types, Any in types
+
+    def _passes(self, value: Any) -> bool:
+        return type(value) is self._bare and is_simple(value)
 
     def schema(self) -> dict[str, Any]:
         return self.adapter.json_schema(by_alias=False)
@@ -137,6 +146,8 @@ class Codec:
 
     def encode_result(self, value: Any, validated: bool = False) -> Json:
         """Raises if a flow would get something else back. One that misfits its type is stored."""
+        if self._passes(value):
+            return limited(value)
         typed = value
         if not validated:
             if type(value) in _JSON_TYPES and (stored := plain(self.dump(value))) == value:
@@ -151,6 +162,8 @@ class Codec:
         return limited(stored)
 
     def decode(self, stored: Any) -> Any:
+        if self._passes(stored):
+            return stored
         # A copy, so that a flow or tool which changes its value cannot change the record.
         value = with_bytes(stored) if self._has_bytes else _copy(stored)
         return self.adapter.validate_python(value, strict=False, by_name=True)
@@ -163,6 +176,8 @@ class Codec:
 
     def final(self, given: Any, name: str) -> tuple[Json, Json]:
         """The stored and the comparable form of an argument, after validation."""
+        if self._passes(given):
+            return given, given
         typed = self.validate(given, name)
         try:
             dumped = self.dump(typed)
@@ -208,6 +223,8 @@ class Signature:
         self._defaults: dict[str, FieldInfo] = {}
         for parameter in self._signature.parameters.values():
             self._add(parameter)
+        kinds = {parameter.kind for parameter in self._signature.parameters.values()}
+        self._positional = None if inspect.Parameter.KEYWORD_ONLY in kinds else len(self.codecs)
         self.result = Codec(_or_any(self._signature.return_annotation), f"The result of {name}")
 
     def _add(self, parameter: inspect.Parameter) -> None:
@@ -233,10 +250,14 @@ class Signature:
         return {"type": "object", "properties": properties, "required": required, **definitions}
 
     def bind(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> dict[str, Any]:
+        if not kwargs and len(args) == self._positional:
+            return dict(zip(self.codecs, args, strict=True))
         return self._signature.bind(*args, **kwargs).arguments
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Adds the defaults."""
+        if given.keys() == self.codecs.keys():
+            return {name: given[name] for name in self.codecs}
         if unknown := [name for name in given if name not in self.codecs]:
             takes = ", ".join(self.codecs) or "no arguments"
             raise Invalid(f"{self.name} has no argument {unknown[0][:100]!r}. It takes {takes}.")
