@@ -41,11 +41,9 @@ class Tool(Generic[P, R]):
         guidance: Sources,
     ) -> None:
         functools.update_wrapper(self, function)
-        self.function, self.name, self.signature = (
-            function,
-            function.__name__,
-            Signature(function, may_await=True),
-        )
+        self.function, self.name = function, function.__name__
+        declared = getattr(function, "declared_signature", None)  # By an MCP server's schema.
+        self.signature: Signature = declared or Signature(function, may_await=True)
         self.effect, self.editable = Effect(effect), tuple(editable)
         self.repeatable = idempotent or self.effect is Effect.READ
         self.preview, self.reconcile = preview, reconcile

@@ -9,6 +9,7 @@ from oversight.shop.examples import (
     invoice,
     orchestrator,
     planned,
+    sandboxed,
     sections,
     voting,
 )
@@ -23,4 +24,5 @@ EXAMPLES: list[Example] = [
     planned.EXAMPLE,
     free_agent.EXAMPLE,
     invoice.EXAMPLE,
+    sandboxed.EXAMPLE,
 ]
