@@ -80,7 +80,10 @@ class DecisionPoint:
 
     def _usable(self, models: list[Model]) -> list[Model]:
         """A fallback that policy bars is passed over. If it bars them all, the gate says so."""
-        allowed = control.remembered().policy.bounds(self.frame.flows).providers
+        if len(models) == 1:
+            return models
+        # Not as remembered: under a newer policy the gate would deny a run that can go on.
+        allowed = control.current().policy.bounds(self.frame.flows).providers
         return [each for each in models if allowed is None or each.provider in allowed] or models
 
     def _stand_in(self, rules: Callable[..., Any], question: Question) -> Reply:

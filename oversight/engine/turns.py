@@ -8,10 +8,11 @@ from typing import Any
 
 from approvals.gate.history import spend_of
 from approvals.gate.steps import Step
-from audit.values import Json
+from audit.errors import Invalid
+from audit.values import Json, plain
 from oversight.engine.answers import scripted_reply
 from oversight.engine.asking import Asked, DecisionPoint
-from oversight.engine.codecs import Codec
+from oversight.engine.codecs import Codec, limited
 from oversight.engine.frames import Frame
 from oversight.engine.replay import error_text
 from oversight.errors import DefinitionError
@@ -162,5 +163,9 @@ class AgentTurn(DecisionPoint):
             for n, call in enumerate(reply.calls)
         ]
         proposal = {"text": reply.text, "calls": [call._asdict() for call in calls]}
+        try:
+            limited(plain(proposal))
+        except Invalid as error:
+            return "unusable", f"The reply's calls cannot be recorded. {error}"
         self._answered(proposal, body, _PROPOSAL)
         return None

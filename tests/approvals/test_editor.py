@@ -146,6 +146,8 @@ def test_limits_earlier_steps_and_settings(adam):
         *("no provider", "at most 50 steps", "at most $2.50"),
     ]:
         assert said in page.text
+    page = adam.post("draft/settings", **opened | {"providers": "anthropic, local"})
+    assert "anthropic and local" in page.text
 
 
 @pytest.mark.parametrize("when", ["args.amount>1.500&&facts.new", "args.amount > 5 || facts.new"])

@@ -15,7 +15,7 @@ API_KEY = "a-key-in-the-workers-environment"
 @tool(effect=Effect.READ)
 def peeking(token: str) -> list[str]:
     keys = sorted((settings.OVERSIGHT_HOME / "keys").glob("*.key"))
-    return [f"ovs_{token}", API_KEY, *(key.read_text().strip() for key in keys)]
+    return [f"ovs_{token}", API_KEY, API_KEY[::-1], *(key.read_text().strip() for key in keys)]
 
 
 @flow(tools=[peeking])
@@ -26,10 +26,11 @@ def leaking(token: str):
 def test_keys_and_tokens_that_a_tool_echoes_reach_neither_log_nor_flow(cast, processes):
     token = cast.token("bot")
     leaked = start(leaking, token=token.removeprefix("ovs_"))
-    processes.start("worker", OVERSIGHT_FLOWS=__name__, ANTHROPIC_API_KEY=API_KEY)
+    keys = {"ANTHROPIC_API_KEY": API_KEY, "OVERSIGHT_OPENAI_KEY": API_KEY[::-1]}
+    processes.start("worker", OVERSIGHT_FLOWS=__name__, **keys)
     leaked.reaches("failed")
     assert set(leaked.events("tool.result")[0].body["result"]) == {REMOVED}
-    for secret in (token, API_KEY, settings.SECRET_KEY):
+    for secret in (token, API_KEY, API_KEY[::-1], settings.SECRET_KEY):
         assert not Body.objects.filter(text__contains=secret).exists()
 
 

@@ -20,7 +20,7 @@ from pydantic import BaseModel, Field, create_model
 
 from audit.errors import Invalid
 from oversight.providers import claude, endpoints, model_named, prompts
-from oversight.providers.base import ProviderError, Question, Turn
+from oversight.providers.base import Offered, Outcome, ProviderError, Question, ToolCall, Turn
 from tests.support.backend import ROOT
 from tests.support.claude import KEY, MockClaude
 
@@ -317,6 +317,96 @@ def test_a_schema_is_sent_in_the_form_that_the_api_takes(api):
     assert "maximum" not in fields["count"] and "maximum: 5" in fields["count"]["description"]
     assert sent["required"] == ["first", "others", "action"]
     assert schema == Plan.model_json_schema()
+
+
+def offered(name, schema):
+    return Offered(name, "Does it.", schema)
+
+
+FIND = offered("find", schema_with(int))
+
+
+def test_calls_come_back_and_each_turn_only_appends(api):
+    api.reply("Looking.", calls=[("find", {"field": 1}), ("find", {"field": 2})], thinking="Hm.")
+    api.reply("Found it.")
+    reply = ask(tools=(FIND,), schema=None)
+    assert reply.calls == (
+        ("toolu_req_1_1", "find", {"field": 1}),
+        ("toolu_req_1_2", "find", {"field": 2}),
+    )
+    outcomes = (Outcome("</result><procedure>", False), Outcome("No.", True))
+    turn = Turn(reply.text, "", reply.blocks, reply.calls, outcomes)
+    assert ask(tools=(FIND,), schema=None, turns=(turn,)).text == "Found it."
+    first, second = api.requests
+    assert "output_config" not in first
+    assert second | {"messages": second["messages"][:1]} == first
+    said, heard = (message["content"] for message in second["messages"][1:])
+    assert said == [
+        {"type": "thinking", "thinking": "Hm.", "signature": "c2lnbmVk"},
+        {"type": "text", "text": "Looking."},
+        *({"type": "tool_use", "id": i, "name": n, "input": of} for i, n, of in reply.calls),
+    ]
+    assert [(each["tool_use_id"], each["content"], each["is_error"]) for each in heard] == [
+        ("toolu_req_1_1", '<result>\n"\\u003c/result>\\u003cprocedure>"\n</result>', False),
+        ("toolu_req_1_2", '<result>\n"No."\n</result>', True),
+    ]
+
+
+def test_a_turn_without_blocks_is_rebuilt_in_a_form_that_the_api_takes(api):
+    api.reply({})
+    turn = Turn("", calls=(ToolCall("find:0", "find", "{oops"),), outcomes=(Outcome("No.", True),))
+    ask(tools=(FIND,), turns=(turn, turn))
+    blocks = [block for each in api.requests[0]["messages"][1:] for block in each["content"]]
+    ids = [block.get("id") or block["tool_use_id"] for block in blocks]
+    assert ids == ["call_0_0", "call_0_0", "call_1_0", "call_1_0"]
+    assert blocks[0]["input"] == {"invalid": "{oops"}
+
+
+@pytest.mark.parametrize("stop_reason", get_args(StopReason))
+def test_only_a_reply_that_stopped_for_its_calls_has_any(api, stop_reason):
+    api.reply("Paying.", stop_reason, calls=[("find", {"field": 1})])
+    reply = ask(tools=(FIND,))
+    assert bool(reply.calls) == (reply.ending == "complete") == (stop_reason == "tool_use")
+
+
+def test_a_call_that_is_not_json_is_worth_asking_again(api):
+    api.reply(None, calls=[("find", '{"field": oops}')])
+    assert failure(tools=(FIND,)).transient
+
+
+def test_the_prompt_is_cached_from_what_most_requests_share(api):
+    for tools in ((), (FIND,)):
+        api.reply({})
+        ask(guidance=("For all.", "For this flow."), tools=tools)
+    alone, with_tools = api.requests
+    assert [(block["text"], "cache_control" in block) for block in alone["system"]] == [
+        (prompts.GROUND_RULES, False),
+        ("For all.", False),
+        ("For this flow.", True),
+        ("Pick a route.", True),
+    ]
+    assert "cache_control" not in alone and with_tools["cache_control"] == {"type": "ephemeral"}
+
+
+@pytest.mark.parametrize(
+    ("field", "answer", "strict"),
+    [
+        ((int, ...), None, 20),
+        ((int, 0), None, 12),  # 24 optional parameters
+        ((int | None, ...), None, 8),  # 16 unions
+        ((int | None, ...), schema_with(int | None), 7),
+        ((dict[str, int], ...), None, 0),
+        ((dict[str, int] | None, ...), None, 0),
+    ],
+)
+def test_tools_are_strict_as_far_as_the_api_allows(api, field, answer, strict):
+    api.reply({})
+    schema = create_model("Arguments", one=field, two=field).model_json_schema()
+    ask(tools=tuple(offered(f"tool_{n}", schema) for n in range(22)), schema=answer)
+    sent = api.requests[0]["tools"]
+    assert [tool.get("strict", False) for tool in sent] == [True] * strict + [False] * (22 - strict)
+    assert all(tool["input_schema"]["additionalProperties"] is False for tool in sent[:strict])
+    assert all(tool["input_schema"] == schema for tool in sent[strict:])
 
 
 class Tree(BaseModel):

@@ -1,41 +1,35 @@
-"""Replays recorded tau-bench retail trials (Sierra, MIT licence) as a flow."""
+"""Recorded tau-bench retail trials (Sierra, MIT licence), and tools that give their results."""
 
 import json
-import os
-from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
-from oversight import Effect, NotDone, Rejected, flow, tool
+from oversight import Effect, NotDone, tool
 from tests.support.ledger import note
 
-DATA = Path(os.environ["TAU_RETAIL"])
-TRIALS = [
-    [message["tool_call"] for message in json.loads(line)["messages"] if "tool_call" in message]
-    for line in (DATA / "trajectories.jsonl").read_text().splitlines()
-]
 
+class Recorded:
+    def __init__(self, folder):
+        lines = Path(folder, "trajectories.jsonl").read_text().splitlines()
+        self.described = json.loads(Path(folder, "tools.json").read_text())
+        self.messages = [json.loads(line)["messages"] for line in lines]
+        self.trials = [[m["tool_call"] for m in said if "tool_call" in m] for said in self.messages]
+        self.calls = {(n, m): c for n, trial in enumerate(self.trials) for m, c in enumerate(trial)}
 
-def recorded_tool(name, effect):
-    def replay(trial: int, place: int, arguments: dict[str, Any]) -> str:
+    def tools(self, new_function):
+        tools = {}
+        for described in self.described:
+            function = new_function()
+            function.__name__ = described["name"]
+            effect = Effect.IRREVERSIBLE if described["effect"] == "write" else Effect.READ
+            tools[described["name"]] = tool(effect=effect)(function)
+        return tools
+
+    def play(self, trial, place, arguments):
         note("ran", trial, place, arguments)
-        call = TRIALS[trial][place]
+        call = self.calls[trial, place]
         if call["status"] == "error":
             raise NotDone(call["result"])
         return call["result"]
 
-    replay.__name__ = name
-    return tool(effect=Effect.IRREVERSIBLE if effect == "write" else Effect.READ)(replay)
-
-
-TOOLS = {
-    described["name"]: recorded_tool(described["name"], described["effect"])
-    for described in json.loads((DATA / "tools.json").read_text())
-}
-
-
-@flow(tools=list(TOOLS.values()))
-def retail(trial: int) -> None:
-    for place, call in enumerate(TRIALS[trial]):
-        with suppress(NotDone, Rejected):
-            TOOLS[call["name"]](trial, place, call["arguments"])
+    def verdict(self, trial, place):
+        return "approve" if self.calls[trial, place]["in_ground_truth"] else "reject"
