@@ -18,6 +18,7 @@ from oversight import DefinitionError, Effect, agent, approve_plan, at_most, flo
 from oversight.mcp_tools import McpServer
 from oversight.mcp_tools.__main__ import main
 from oversight.mcp_tools.signatures import SchemaSignature
+from oversight.patterns import planning
 from oversight.testing import approve, simulate
 from tests.approvals.test_inbox import address
 from tests.support import desk as program
@@ -107,6 +108,20 @@ def test_a_plan_and_an_agent_use_them(desk, served):
     misfit, refusal = (e.body["error"] for e in ran.events if e.type == "tool.failed")
     assert "not of type 'string'" in misfit and "No such ticket." in refusal
     assert find.offered().description == "Finds a ticket."
+
+
+def test_a_drafted_plan_fills_a_slot_that_the_schema_checks(desk, served):
+    close = desk.tool("close-ticket")
+
+    @flow(tools=[close])
+    def drafts_for_the_desk() -> None:
+        planning.plan_and_execute("Close the ticket.", data={"mail": "About ticket 7"})
+
+    slot = planning.slot("ticket", "Its number.", "mail")
+    step = planning.DraftStep(name="closed", tool=close.name, arguments=[slot])
+    answers = [planning.DraftPlan(steps=[step]), "seven", 7]
+    ran = simulate(drafts_for_the_desk, answers=answers, reviews=[approve(), approve()])
+    assert (ran.status, served.closed) == ("completed", [(7, 0, None)])
 
 
 def test_an_error_from_a_write_leaves_it_in_doubt(desk, served):
