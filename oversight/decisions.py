@@ -79,7 +79,9 @@ def decide(
         raise DefinitionError(f"decide() takes only reads, and {writes[0]} writes. See agent().")
     if tools or procedures:
         frame = current("decide() with tools")
-        return AgentLoop(frame, asked, tools, procedures, LOOKING_UP, finishes=False).outcome()
+        return AgentLoop(frame, asked, tools, procedures, LOOKING_UP, finishes=False).outcome(
+            retries
+        )
     what = f"a decision of type {asked.answer.name}"
     if inside_guard():
         question = match_of(what, [asked.instruction, asked.stored])

@@ -28,10 +28,12 @@ def test_the_guides_pass_their_own_tests_with_nothing_set_up(tmp_path):
     save_named("docs/flows.md", tmp_path)
     save_named("docs/guards.md", tmp_path)
     save_named("docs/agents.md", tmp_path)
+    save_named("docs/shapes.md", tmp_path)
+    save_named("docs/plan-and-execute.md", tmp_path)
     command = [sys.executable, "-m", "pytest", "-q", "-p", "no:cacheprovider"]
     clean = {"HOME": str(tmp_path), "PYTHONPATH": str(ROOT)}
     tested = subprocess.run(command, cwd=tmp_path, env=clean, capture_output=True, text=True)
-    assert "5 passed" in tested.stdout, tested.stdout
+    assert "8 passed" in tested.stdout, tested.stdout
     assert not (tmp_path / ".oversight").exists()
 
 

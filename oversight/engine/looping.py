@@ -12,7 +12,7 @@ from oversight.engine.codecs import limited
 from oversight.engine.frames import Frame
 from oversight.engine.guarding import objection_to_finish
 from oversight.engine.turns import AgentTurn, Budget, Conversation
-from oversight.errors import DefinitionError, Denied, Rejected, ToolError
+from oversight.errors import DefinitionError, Denied, ModelError, Rejected, ToolError
 from oversight.guidance import Procedure
 from oversight.providers.base import ToolCall, Turn
 
@@ -68,8 +68,9 @@ class AgentLoop:
         description = f"Returns a procedure. Load the one that fits before you act.{listed}"
         return [{"name": LOAD, "description": description, "schema": schema}] * bool(listed)
 
-    def outcome(self) -> Any:
-        asked, earlier = self.asked, None
+    def outcome(self, retries: int | None = None) -> Any:
+        """Without `retries`, only the budget bounds the answers that are sent back."""
+        asked, earlier, objections = self.asked, None, 0
         while True:
             step = self.frame.step("a turn of an agent")
             turn: Turn
@@ -77,7 +78,11 @@ class AgentLoop:
             if turn.calls:
                 heard: list[Json] = [self._carry_out(call) for call in turn.calls]
             elif objection := turn.error or self._objection(step.key, answer):
-                heard = [objection]
+                heard, objections = [objection], objections + 1
+                if retries is not None and objections > retries:
+                    raise ModelError(
+                        f"No valid answer in {objections} attempts. The last: {objection}"
+                    )
             else:
                 return answer
             asked, earlier = asked._replace(data=heard, stored=limited(heard)), turn

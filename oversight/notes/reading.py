@@ -23,6 +23,6 @@ def latest(subject: str, tool: str, most: int) -> list[str]:
         .exclude(stream__in=to_be_erased)
         .order_by("-time", "-seq")
     )
-    found = results.with_bodies().filter(body__isnull=False).iterator(100)
+    found = results.with_bodies().iterator(100)
     texts = (each.event().body.get("result") for each in found if started_for_subject(each.stream))
     return [*islice(filter(None, texts), most)][::-1]

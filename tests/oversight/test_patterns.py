@@ -16,7 +16,17 @@ from approvals.gate.starting import begin
 from approvals.private import private_database
 from approvals.words import stream_of
 from audit import log
-from oversight import ModelError, OverBudget, ask_person, decide, delegate, flow, refine, vote
+from oversight import (
+    ModelError,
+    OverBudget,
+    ask_person,
+    decide,
+    delegate,
+    flow,
+    propose,
+    refine,
+    vote,
+)
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.testing import answer, simulate
@@ -119,6 +129,16 @@ def test_what_never_passed_is_returned_only_on_purpose():
     assert simulate(refining, {"fall_back": True}, answers=answers).result == "c?"
 
 
+@flow(tools=[order_total])
+def looking_up() -> int:
+    return decide(int, "How much?", tools=[order_total], check=lambda n: n > 0, retries=1)
+
+
+def test_retries_also_bound_a_decision_point_with_tools():
+    assert simulate(looking_up, answers=[0, propose(order_total, order=1), 80]).result == 80
+    assert "No valid answer in 2 attempts" in simulate(looking_up, answers=[0, 0]).error
+
+
 STEPS, RUNS = 20, 100
 dice = random.Random()
 
@@ -148,6 +168,5 @@ def test_checked_retries_rescue_a_long_chain(retries, share):
             run_id = begin(long_chain.name, {"input": {"retries": retries}}, "test")
             execute(claim(1, timedelta(days=1))[0], Surroundings())
             completed += log.read(stream_of(run_id))[-1].body["result"]
-    print(completed)
     # Three standard deviations of the binomial. The three ranges do not overlap.
     assert abs(completed - RUNS * share) <= 3 * math.sqrt(RUNS * share * (1 - share))

@@ -36,7 +36,7 @@ def search_help(query: str) -> list[str]:
 @flow(tools=[search_help, read_notes, write_note])
 def advise(customer_id: str, message: str) -> str:
     name_run(f"Advice for {customer_id}", references=[customer_id])
-    advice = decide(
+    advice: Advice = decide(
         Advice,
         "Answer this customer of a shop from its help texts.",
         data={"message": message, "notes": read_notes()},

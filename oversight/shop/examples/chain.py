@@ -24,13 +24,14 @@ def track(customer_id: str, message: str) -> str:
         order = get_order(customer_id, order_id)
     except NotDone as refusal:
         return f"Sorry. {refusal}"
-    return decide(
+    reply: str = decide(
         str,
         "Tell the customer where this order is, in one friendly sentence.",
         data=order,
         check=lambda reply: None if order.id in reply else "Name the order by its number.",
         stand_in=lambda order: f"Your order {order.id} ({order.item}) is {order.delivery}.",
     )
+    return reply
 
 
 EXAMPLE = Example(track, gettext_lazy("Chain: track an order"), "Where is my order {order}?")

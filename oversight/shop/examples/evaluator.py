@@ -23,12 +23,13 @@ class Critique(BaseModel):
 
 
 def write_reply(message: str, feedback: list[Feedback[str]]) -> str:
-    return decide(
+    reply: str = decide(
         str,
         "Reply to this complaint to a shop. Meet the feedback on your earlier attempts.",
         data={"complaint": message, "feedback": feedback},
         stand_in=lambda data: DRAFTS[len(data["feedback"])],
     )
+    return reply
 
 
 def promises_money(reply: str) -> str | None:
@@ -36,12 +37,13 @@ def promises_money(reply: str) -> str | None:
 
 
 def judge_tone(message: str, reply: str) -> str | None:
-    return decide(
+    critique: Critique = decide(
         Critique,
         "Is this reply kind, and does it answer the complaint?",
         data={"complaint": message, "reply": reply},
         stand_in=critique_by_keywords,
-    ).objection
+    )
+    return critique.objection
 
 
 @flow

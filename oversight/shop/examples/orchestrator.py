@@ -18,13 +18,14 @@ MOST = 4
 # A flow of its own, so that a worker can reach these two reads and nothing else.
 @flow(tools=[list_orders, search_help])
 def answer_one_question(customer_id: str, question: str) -> str:
-    return decide(
+    answer: str = decide(
         str,
         "Answer this customer of a shop, from their orders or the help texts.",
         data={"question": question, "orders": list_orders(customer_id)},
         tools=[search_help],
         stand_in=answer_by_keywords,
     )
+    return answer
 
 
 @flow(flows=[answer_one_question])

@@ -18,12 +18,13 @@ ANGLES = {
 
 
 def is_dangerous(message: str, angle: str) -> bool:
-    return decide(
+    dangerous: bool = decide(
         bool,
         f"{QUESTION} {angle}",
         data=message,
         stand_in=lambda text: bool(re.search(rf"\b({ANGLES[angle]})", text, re.I)),
     )
+    return dangerous
 
 
 @flow
