@@ -79,7 +79,7 @@ def report(_: int) -> dict[str, float]:
     whole = Scope(today - timedelta(DAYS), today)
     refunds = Scope(whole.since, today, ("refund",))
     figures = cost("size check", lambda: tally.is_large(whole))
-    figures |= cost("index the votes, once", votes.follow)
+    figures |= cost("index the votes, once", votes.follower.follow)
     figures |= cost("attention, all flows", lambda: Counting(whole).figures())
     figures |= cost("attention, one nested flow", lambda: Counting(refunds).figures())
     figures |= cost("count all flows", lambda: tally.count(whole))

@@ -43,7 +43,7 @@ class Sum:
 
 
 def for_report(scope: Scope) -> dict[str, Json]:
-    votes.follow()
+    votes.follower.follow()
     return Counting(scope).figures()
 
 

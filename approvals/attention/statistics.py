@@ -16,9 +16,9 @@ def wilson(hits: int, trials: int) -> tuple[float, float]:
     return max(low, 0.0), min(high, 1.0)
 
 
-def median(counts: Mapping[int, int]) -> int | None:
-    """The lower median of values that are given with how often each occurs."""
-    left = sum(counts.values()) / 2
+def median(counts: Mapping[int, int], share: float = 0.5) -> int | None:
+    """The lower median of values given with how often each occurs, or a quantile."""
+    left = sum(counts.values()) * share
     for value in sorted(counts):
         left -= counts[value]
         if left <= 0:

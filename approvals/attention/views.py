@@ -1,6 +1,5 @@
 """The page on attention, and what an admin changes from it."""
 
-from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -15,10 +14,8 @@ from django.views.decorators.http import require_http_methods, require_POST, req
 from approvals.attention import per_person, rules, section, votes
 from approvals.attention.counting import Counting
 from approvals.drills import announcing
-from audit import sealer
 from audit.access import Actor, Role, role_required
 from audit.errors import Refused
-from audit.models import Unsealed
 from audit.pages.names import names_of
 from audit.reading import READERS, note_read
 from audit.reports import document
@@ -46,7 +43,7 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
     form = ScopeForm(chosen)
     context: dict[str, Any] = {"form": form, "announced": announcing.in_force()}
     if form.is_valid():
-        _freshen()
+        votes.follower.freshen()
         scope = replace(form.scope(), sealed=None)
         counting = Counting(scope)
         counted = counting.figures()
@@ -59,18 +56,10 @@ def attention(request: HttpRequest, actor: Actor) -> HttpResponse:
                 zip(shown["rules"]["rows"], keys, map(rules.obstacle, keys), strict=True)
             ),
             "people": _people(actor, counting) if per_person.is_on() else None,
-            "behind": votes.unread() > votes.BATCH,
+            "behind": votes.follower.behind(),
         }
     status = 422 if form.errors else 200
     return render(request, "approvals/attention/attention.html", context, status=status)
-
-
-def _freshen() -> None:
-    """Takes in the last moments. Anything more is the scheduler's work."""
-    if not Unsealed.objects.all()[votes.BATCH :].exists():
-        with suppress(Refused):  # Every page has a banner for a log that cannot be sealed.
-            sealer.seal()
-    votes.read_on()
 
 
 def _people(actor: Actor, counting: Counting) -> Any:

@@ -1,67 +1,36 @@
 """Keeps one narrow row for each vote, so that the figures need not read the log.
 
-It follows the leaves of the sealed tree, which unlike ids have no gaps that fill later. A row
-holds no content, and can be made again from the log.
+A row holds no content, and can be made again from the log.
 """
 
+from collections.abc import Callable
 from datetime import datetime
+from functools import partial
 from itertools import accumulate
 from typing import Any
 
 import orjson
-from django.db import transaction
-from django.db.models import Max
 
 from approvals.attention.breaks import BREAK, VOTES
 from approvals.attention.rules import Keys
-from approvals.models import Bookmark, Checkpoint, Vote
+from approvals.following import Follower
+from approvals.models import Checkpoint, Vote
 from approvals.words import Kind
 from audit.events import Event
-from audit.models import Entry, Leaf
+from audit.models import Entry
 from audit.reports.figures import QUICK
 from audit.reports.scope import has
 
-BOOKMARK = "votes"
-BATCH = 2000  # Leaves.
 LONGEST = 3600  # Seconds. A page that stood open for longer was not being read.
 KINDS = ("plan", "action", "result")
 APPROVED, EDITED, REJECTED = "approved", "edited", "rejected"
 
 
-def follow() -> None:
-    """Reads until the index covers all that is sealed now."""
-    through = _sealed()
-    while read_on() < through:
-        pass
+def _prepare(leaves: dict[int, int]) -> Callable[[], object]:
+    return partial(Vote.objects.bulk_create, _rows(leaves))
 
 
-def unread() -> int:
-    return _sealed() - _position()
-
-
-def read_on() -> int:
-    """One batch. Returns how many leaves the index covers."""
-    start = _position()
-    leaves = Leaf.objects.filter(index__gte=start).order_by("index")
-    batch = list(leaves.values_list("index", "entry_id", "entry__type")[:BATCH])
-    if not batch:
-        return start
-    rows = _rows({entry: leaf for leaf, entry, type in batch if type in VOTES})
-    end: int = batch[-1][0] + 1
-    with transaction.atomic():
-        # Of two readers of one batch, the database lets one move the bookmark.
-        if Bookmark.objects.filter(name=BOOKMARK, position=start).update(position=end):
-            Vote.objects.bulk_create(rows)
-    return end
-
-
-def _position() -> int:
-    return Bookmark.objects.get_or_create(name=BOOKMARK)[0].position
-
-
-def _sealed() -> int:
-    last: int | None = Leaf.objects.aggregate(last=Max("index"))["last"]
-    return 0 if last is None else last + 1
+follower = Follower("votes", VOTES, _prepare)
 
 
 def _rows(leaves: dict[int, int]) -> list[Vote]:

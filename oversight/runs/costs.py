@@ -1,12 +1,13 @@
 """What runs have spent on models. A price that is not known must not read as nothing."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 
 from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from approvals.models import Run
 from audit.models import Entry
+from audit.reports.scope import has
 from audit.templatetags.ui import cost
 
 _NO_PRICE = r'"tokens":\{[^}]*\},"cost":null'
@@ -14,18 +15,23 @@ _NO_PRICE = r'"tokens":\{[^}]*\},"cost":null'
 
 def costs_of(runs: Sequence[Run]) -> dict[str, str]:
     """In words, by the run's id, in one query."""
+    streams = unpriced([run.stream for run in runs])
+    return {run.id: at_least(run.cost) if run.stream in streams else cost(run.cost) for run in runs}
+
+
+def unpriced(streams: Collection[str]) -> set[str]:
+    """Those in which a model replied at a price that is not known."""
+    # By the line and not the column, so that no planner prefers the type's index to the stream's.
+    answered = has("type", "model.answered")
     replies = Entry.objects.with_bodies().filter(
-        stream__in=[run.stream for run in runs], type__in=("model.answered", "model.error")
+        answered | has("type", "model.error"), stream__in=streams
     )
     # An entry names a cost only if it is known and above zero. The body tells the two apart.
-    unpriced = replies.exclude(line__contains='"cost":').filter(
-        Q(body__regex=_NO_PRICE) | Q(body__isnull=True, type="model.answered")
+    found = replies.exclude(has("cost")).filter(
+        Q(body__regex=_NO_PRICE) | Q(answered, body__isnull=True)
     )
-    streams = set(unpriced.values_list("stream", flat=True).distinct())
-    return {
-        run.id: _at_least(run.cost) if run.stream in streams else cost(run.cost) for run in runs
-    }
+    return set(found.values_list("stream", flat=True))
 
 
-def _at_least(known: int) -> str:
+def at_least(known: int) -> str:
     return _("at least %(known)s") % {"known": cost(known)} if known else cost(None)

@@ -94,6 +94,7 @@ INSTALLED_APPS = [
     "oversight",
     "approvals",
     "audit",
+    "oversight.monitoring",
     *(["oversight.shop"] if SHOP else []),
     "allauth.account",
     "allauth.mfa",

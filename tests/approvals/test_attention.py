@@ -11,7 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from approvals.accounts.users import add_user
-from approvals.attention import breaks, counting, rules, votes
+from approvals.attention import breaks, counting, rules
 from approvals.attention.statistics import median, wilson
 from approvals.checkpoints import decisions
 from approvals.models import Checkpoint, Draft, Vote
@@ -77,7 +77,7 @@ def test_plans_are_set_against_actions_with_their_times(db):
 
 
 def test_a_sitting_is_counted_across_batches_and_ends_with_a_pause(cast, monkeypatch):
-    monkeypatch.setattr(votes, "BATCH", 7)
+    monkeypatch.setattr("approvals.following.BATCH", 7)
     for verdict in ("reject", *["approve"] * 5):
         decide(verdict, cast.rita.actor)
     decide(by=cast.rob.actor)

@@ -1,0 +1,1 @@
+"""What runs did, per flow and path, and what follows from it."""
