@@ -23,6 +23,7 @@ ACCOUNTS: dict[str, tuple[Role, list[str]]] = {
     "finance2": (Role.REVIEWER, ["finance"]),
     "compliance": (Role.COMPLIANCE, []),
     "admin": (Role.ADMIN, []),
+    "admin2": (Role.ADMIN, []),  # Loosening the policy takes two.
     AGENT: (Role.AGENT, []),
 }
 

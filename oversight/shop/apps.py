@@ -7,4 +7,4 @@ class ShopConfig(AppConfig):
     name = "oversight.shop"
 
     def ready(self) -> None:
-        registry.load(["oversight.shop.examples"])
+        registry.load(["oversight.shop.examples", "oversight.shop.office"])

@@ -7,11 +7,11 @@ from pathlib import Path
 
 from django.db import transaction
 
-from approvals import control
+from approvals import control, runs
 from approvals.policy import versions
 from approvals.policy.rules import ORGANISATION
 from audit.access import operator
-from oversight.shop import conversations
+from oversight.shop import accounts, conversations, office
 from oversight.shop.models import Customer, Invoice, Order
 
 POLICY = Path(__file__).with_name("policy.yaml")
@@ -48,6 +48,7 @@ MESSAGES = [
     ("C-2", "The espresso machine (A-1004) leaks. I would like a full refund."),
     ("C-3", "I am moving abroad, so please close my account."),
 ]
+LATE_ORDERS = ["A-1002", "A-1003", "A-1005", "A-1010", "A-1012"]
 
 
 def publish_policy() -> None:
@@ -56,14 +57,24 @@ def publish_policy() -> None:
 
 
 def open_shop() -> bool:
-    """Fills an empty shop and sends its first messages. Returns whether it was empty."""
+    """Fills an empty shop and starts its first runs. Returns whether it was empty."""
     with transaction.atomic():
         if Customer.objects.exists():
             return False
         add_customers()
         for customer_id, message in MESSAGES:
             conversations.send(operator, Customer.objects.get(id=customer_id), message, "opening")
+        _start_office_work()
     return True
+
+
+def _start_office_work() -> None:
+    agent = accounts.agent()
+    batch = {"occasion": "the late deliveries", "order_ids": LATE_ORDERS, "amount": "5.00"}
+    runs.start(agent, office.goodwill.name, batch)
+    runs.start(agent, office.goodwill.name, {"occasion": "a torn box", "order_ids": ["A-1007"]})
+    letter = {"customer_id": "C-4", "order_id": "A-1010", "when": "on Friday, by express"}
+    runs.start(agent, office.apologise.name, letter, subjects=["C-4"])
 
 
 def add_customers() -> None:

@@ -83,7 +83,10 @@ def test_it_opens_with_work_and_a_second_start_changes_nothing(processes):
             ("action", ""),
             ("plan", ""),
             ("plan", ""),
+            ("plan", ""),
             ("plan", ",finance,"),
+            ("question", ""),
+            ("result", ""),
         ]
         assert Run.objects.filter(status="completed").count() == 4
         # A key in the environment is not a request to use it.
@@ -97,8 +100,21 @@ def test_it_opens_with_work_and_a_second_start_changes_nothing(processes):
     assert state() == before
     assert Customer.objects.get(id="C-3").deleted
     assert (second.passwords, second.token) == (first.passwords, first.token)
-    assert set(second.passwords) == {"reviewer", "finance1", "finance2", "compliance", "admin"}
+    people = {"reviewer", "finance1", "finance2", "compliance", "admin", "admin2"}
+    assert set(second.passwords) == people
     assert tokens.actor_for_token(second.token).flows == {"support"}
+
+
+def test_the_batch_is_one_review_and_pays_all_but_what_was_struck(db):
+    accounts.sign_ins()
+    seed.publish_policy()
+    seed.open_shop()
+    driving.work()
+    batch = driving.Driven(Checkpoint.objects.get(kind="plan", run__flow="goodwill").run_id)
+    batch.decide("approve", steps={0: {"strike": True}})
+    driving.work()
+    assert batch.result == "Paid 4 of 5."
+    assert [refund.order_id for refund in Refund.objects.all()] == seed.LATE_ORDERS[1:]
 
 
 def test_accounts_that_it_did_not_create_are_left_alone(db):
