@@ -6,7 +6,7 @@ from urllib.parse import unquote
 
 from django.db.models import QuerySet
 from django.http import HttpResponse
-from ninja import Header, NinjaAPI, Query, Status
+from ninja import Header, NinjaAPI, Query, Status, Swagger
 from ninja.errors import ValidationErrorContext
 
 from approvals import runs, signalling, visibility
@@ -48,6 +48,7 @@ api = Api(
     "get a token with `oversight token add NAME` and enter it under Authorize.",
     urls_namespace="api",
     openapi_url=None,
+    docs=Swagger({"deepLinking": False}),  # It would put a link inside each button.
     parser=StrictParser(),
     auth=Token(),  # A route that names no roles lets nobody through.
 )

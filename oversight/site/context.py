@@ -30,46 +30,71 @@ class Section(NamedTuple):
     roles: tuple[Role, ...]
 
 
-SECTIONS: dict[Words, list[Section]] = {
-    "": [
-        Section(gettext_lazy("Inbox"), "inbox", "inbox", (Role.REVIEWER,)),
-        Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
-        Section(gettext_lazy("Absences"), "absences", "calendar", (Role.REVIEWER,)),
-        Section(gettext_lazy("Shop"), "shop", "shop", PEOPLE if settings.SHOP else ()),
-        Section(gettext_lazy("API docs"), "api:docs", "code", PEOPLE),
-    ],
-    gettext_lazy("Steering"): [
-        Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
-        Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
-        Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
-        Section(gettext_lazy("Teams"), "teams", "team", SEE_ALL),
-        Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
-        Section(gettext_lazy("People"), "people", "person", (Role.ADMIN,)),
-        Section(gettext_lazy("Outbox"), "outbox", "bell", (Role.ADMIN,)),
-    ],
-    gettext_lazy("Evidence"): [
-        Section(gettext_lazy("Report"), "report", "report", SEE_ALL),
-        Section(gettext_lazy("Attention"), "attention", "attention", SEE_ALL),
-        Section(gettext_lazy("Log"), "log", "log", SEE_ALL),
-        Section(gettext_lazy("Exports"), "exports", "exports", SEE_ALL),
-        Section(gettext_lazy("Incidents"), "incidents", "incident", SEE_ALL),
-        Section(gettext_lazy("Data subjects"), "subjects", "person", SEE_ALL),
-        Section(gettext_lazy("Proof"), "proof", "seal", SEE_ALL),
-    ],
-}
+class Group(NamedTuple):
+    label: Words
+    work_of: tuple[Role, ...]  # For anyone else it comes last, and folded.
+    sections: list[Section]
+
+
+GROUPS = [
+    Group(
+        "",
+        PEOPLE,
+        [
+            Section(gettext_lazy("Inbox"), "inbox", "inbox", (Role.REVIEWER,)),
+            Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
+            Section(gettext_lazy("Absences"), "absences", "calendar", (Role.REVIEWER,)),
+            Section(gettext_lazy("Shop"), "shop", "shop", PEOPLE if settings.SHOP else ()),
+        ],
+    ),
+    Group(
+        gettext_lazy("Steering"),
+        (Role.ADMIN,),
+        [
+            Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
+            Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
+            Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
+            Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
+        ],
+    ),
+    Group(
+        gettext_lazy("Evidence"),
+        (Role.COMPLIANCE,),
+        [
+            Section(gettext_lazy("Report"), "report", "report", SEE_ALL),
+            Section(gettext_lazy("Log"), "log", "log", SEE_ALL),
+            Section(gettext_lazy("Exports"), "exports", "exports", SEE_ALL),
+            Section(gettext_lazy("Incidents"), "incidents", "incident", SEE_ALL),
+            Section(gettext_lazy("Data subjects"), "subjects", "person", SEE_ALL),
+            Section(gettext_lazy("Proof"), "proof", "seal", SEE_ALL),
+        ],
+    ),
+    Group(
+        gettext_lazy("Reviewing"),
+        SEE_ALL,
+        [
+            Section(gettext_lazy("Teams"), "teams", "team", SEE_ALL),
+            Section(gettext_lazy("Attention"), "attention", "attention", SEE_ALL),
+        ],
+    ),
+    Group(
+        gettext_lazy("Administration"),
+        (Role.ADMIN,),
+        [
+            Section(gettext_lazy("People"), "people", "person", (Role.ADMIN,)),
+            Section(gettext_lazy("Outbox"), "outbox", "bell", (Role.ADMIN,)),
+        ],
+    ),
+]
 
 
 def navigation(actor: Actor, path: str) -> Iterator[dict[str, Any]]:
-    for group, sections in SECTIONS.items():
-        for section in sections:
-            if actor.has(*section.roles):
-                url = reverse(section.name)
-                yield {
-                    "group": group,
-                    "url": url,
-                    "current": path.startswith(url),
-                    **section._asdict(),
-                }
+    for group in sorted(GROUPS, key=lambda group: not actor.has(*group.work_of)):
+        urls = [(each, reverse(each.name)) for each in group.sections if actor.has(*each.roles)]
+        links = [(section, url, path.startswith(url)) for section, url in urls]
+        if links:
+            unfolded = actor.has(*group.work_of) or any(current for *_, current in links)
+            yield {"label": group.label, "links": links, "open": unfolded}
 
 
 def frame(request: HttpRequest) -> dict[str, Any]:

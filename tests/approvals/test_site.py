@@ -15,17 +15,22 @@ from audit.access import operator
 from audit.pages.paging import page_of
 from tests.support.backend import ROOT
 
-EVERYONE = ["Runs", "Shop", "API docs"]
-STEERING = ["Policy", "Flows", "Controls", "Teams"]
-EVIDENCE = ["Report", "Attention", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
+EVERYONE = ["Runs", "Shop"]
+STEERING = ["Policy", "Flows", "Controls"]
+REVIEWING = ["Teams", "Attention"]
+EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 
 
 @pytest.mark.parametrize(
     ("name", "home", "sections"),
     [
-        ("rita", "/inbox", ["Inbox", "Runs", "Absences", "Shop", "API docs"]),
-        ("carla", "/report", [*EVERYONE, *STEERING, *EVIDENCE]),
-        ("adam", "/runs", [*EVERYONE, *STEERING, "Deploys", "People", "Outbox", *EVIDENCE]),
+        ("rita", "/inbox", ["Inbox", "Runs", "Absences", "Shop"]),
+        ("carla", "/report", [*EVERYONE, *EVIDENCE, *REVIEWING, *STEERING]),
+        (
+            "adam",
+            "/runs",
+            [*EVERYONE, *STEERING, "Deploys", *REVIEWING, "People", "Outbox", *EVIDENCE],
+        ),
     ],
 )
 def test_each_role_gets_its_own_work(cast, name, home, sections):
@@ -35,6 +40,13 @@ def test_each_role_gets_its_own_work(cast, name, home, sections):
     assert re.findall(r"</svg>([^<]+)</a>", sidebar) == sections
     for address in re.findall(r'href="(/[^"#]*)"', sidebar):
         assert client.get(address).status_code == 200, address
+
+
+def test_another_roles_group_is_folded_until_one_is_in_it(cast):
+    folded = '<details><summary class="menu-group">([^<]+)'
+    adam = cast.client("adam")
+    assert re.findall(folded, adam.get("/runs").text) == ["Evidence"]
+    assert re.findall(folded, adam.get("/log").text) == []
 
 
 @pytest.mark.parametrize(
