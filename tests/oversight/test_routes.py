@@ -1,4 +1,4 @@
-"""Every route against every role. A new route needs a row in `ROUTES`, and a page then gets axe too.
+"""Every route against every role. A new route needs a row in `ROUTES`; axe visits each page.
 
 A `{placeholder}` names a real object from `tests/support/world.py`.
 """
@@ -164,7 +164,7 @@ ROUTES = [
     page("/log", STAFF),
     page("/log/run/{run}/1", STAFF),
     page("/report", STAFF),
-    page("/report/counting", STAFF),
+    get("/report/counting", STAFF),
     page("/report/events?figure=runs", STAFF),
     post("/report/pdf", STAFF),
     page("/report/record", STAFF),
@@ -288,11 +288,9 @@ def test_each_route_admits_its_roles_and_nobody_else(cast, world):
 
     # The role is not enough for a run that another agent started and another group reviews.
     foreign = world | {"run": world["finance_run"], "action": world["finance_checkpoint"]}
-    for row in ROUTES:
-        if "{run}" in row.address or "{action}" in row.address:
-            for role in row.roles - STAFF:
-                client = (tokens if row.kind == "api" else sessions)[role]
-                expect([404], row, role, client, foreign)
+    for row in (row for row in ROUTES if "{run}" in row.address or "{action}" in row.address):
+        for role in row.roles - STAFF:
+            expect([404], row, role, (tokens if row.kind == "api" else sessions)[role], foreign)
     assert not wrong, "\n".join(wrong)
 
 

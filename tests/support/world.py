@@ -36,7 +36,7 @@ LAYER = "organisation"
 
 
 def build(cast):
-    """Returns the values of the addresses' placeholders, and adds `cast.olga`, who has every role."""
+    """Returns the placeholders' values, and adds `cast.olga`, who has every role."""
     cast.olga = users.add_user(operator, "olga", PEOPLE, ["finance"])
     # Measures come last, since they would hold the runs up.
     parts = (_runs, _drill, _people, _policy, _evidence, _measures)
@@ -139,7 +139,12 @@ def _evidence(cast):
     sealer.seal()
     export = exports.start(carla, "csv", {})
     jobs.Runner({files.KIND: background.job}, timedelta(minutes=1)).drain()
-    return {"incident": incident, "explanation": explanation, "erasure": erasure, "export": export.id}
+    return {
+        "incident": incident,
+        "explanation": explanation,
+        "erasure": erasure,
+        "export": export.id,
+    }
 
 
 def _measures(cast):
