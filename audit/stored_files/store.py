@@ -92,6 +92,7 @@ class Holder:
 
     stream: str
     simulation: Any = field(default_factory=database.private.get)
+    _held: set[bytes] = field(default_factory=set)  # A file is validated at every step it passes.
 
     def keep(self, content: Content) -> None:
         digest = content.reference[MARK]
@@ -108,10 +109,13 @@ class Holder:
             raise Stale("The run has been erased, and takes no more files.")
 
     def reaches(self, reference: Reference) -> bool:
-        if not self.simulation and holds(self.stream, reference):
+        key = canonical(reference)
+        if key in self._held or (not self.simulation and holds(self.stream, reference)):
+            self._held.add(key)
             return True
         if content := remembered(reference):
             self.keep(content)
+            self._held.add(key)
         return content is not None
 
 

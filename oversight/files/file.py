@@ -2,6 +2,7 @@
 
 from typing import Self
 
+from django.utils.asyncio import async_unsafe
 from pydantic import BaseModel, ConfigDict, Field, PrivateAttr, model_validator
 
 from audit.errors import Invalid, NotFound
@@ -11,6 +12,7 @@ from audit.values import Json
 from oversight.engine.frames import frames
 from oversight.files import opening
 
+_BLOCKS = "This would block every async tool. Call it through asyncio.to_thread."
 _OUT_OF_REACH = "This run has no such file. Pass a file's reference on unchanged."
 
 
@@ -26,6 +28,7 @@ class File(BaseModel):
     _content: Content | None = PrivateAttr(None)  # Keeps a file that is only in memory alive.
 
     @classmethod
+    @async_unsafe(_BLOCKS)
     def of(cls, data: bytes, name: str, media_type: str = "") -> "File":
         """Makes a file in a tool, or outside any run as an input."""
         if frames.get(None):
@@ -37,6 +40,7 @@ class File(BaseModel):
             store.in_memory[content.reference[MARK]] = content
         return cls.model_validate(content.reference)
 
+    @async_unsafe(_BLOCKS)
     def read(self) -> bytes:
         """Raises if the bytes do not match the hash."""
         if self._content:

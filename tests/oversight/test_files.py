@@ -1,5 +1,6 @@
 """Files: who reaches them, how they are shown, and when they go."""
 
+import asyncio
 import base64
 import io
 import json
@@ -89,7 +90,7 @@ def awaiting_file() -> str:
 
 @tool(effect=Effect.REVERSIBLE)
 async def unshelve(file: File) -> str:
-    return file.text()
+    return await asyncio.to_thread(file.text)
 
 
 @tool(effect=Effect.REVERSIBLE, undo=unshelve)
@@ -300,6 +301,7 @@ def test_an_invoice_is_reviewed_beside_its_fields_and_a_repeat_is_pointed_out(ca
     page.set_viewport_size({"width": 360, "height": 740})
     assert page.evaluate("document.documentElement.scrollWidth") <= 360
     assert run.approve().result == "We have paid €484.80 for invoice LP-2041."
+    assert page.reload().status == 200
     assert SupplierPayment.objects.get().supplier == "Larkfield Pottery Ltd"
     assert [
         why["earlier_run"] for why in submit().pending.body["why"] if why["rule"] == "once"
