@@ -1,5 +1,6 @@
 """A stretch of a run's stream, with the events of each step folded into one span."""
 
+import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
@@ -23,6 +24,7 @@ from audit.templatetags.ui import TONE_OF
 
 PAGE_EVENTS = 200
 LEADING_EVENTS = 40
+MAX_COMPLETING = 1000  # Events from other pages, to complete the steps on this one.
 MAX_INLINE = 30_000  # Characters. A longer body is left to its event's own page, with a link.
 MAX_INDENT = 4
 STAND_IN = "stand-in:"
@@ -236,7 +238,23 @@ def of_run(actor: Actor, run: Run, last_seq: int, query: Mapping[str, Any]) -> T
     elif page.next:
         entries = _without_last_step(entries)
     following = entries[-1].seq if entries and entries[-1].seq < last_seq else None
-    return _fold(actor, run.id, entries, following, Nesting.of(run.stream))
+    preceding, nesting = _preceding(entries), Nesting.of(run.stream)
+    if nesting.forks and (preceding or following):
+        entries = _with_whole_steps(run.stream, entries, nesting)
+    return _fold(actor, run.id, entries, (preceding, following), nesting)
+
+
+def _preceding(entries: list[Entry]) -> int | None:
+    return entries[0].seq if entries and entries[0].seq > 1 else None
+
+
+def _with_whole_steps(stream: str, entries: list[Entry], nesting: Nesting) -> list[Entry]:
+    """No cut passes between the steps of all branches, so one that it splits is on both pages."""
+    keys = {Event.parse(entry.line, None).entry.get("step", "") for entry in entries}
+    split = "|".join(re.escape(key) for key in keys if nesting.branches(key))
+    outside = _entries(stream).exclude(seq__range=(entries[0].seq, entries[-1].seq))
+    rest = outside.filter(line__regex=f'"step":"({split})"').order_by("seq")[:MAX_COMPLETING]
+    return sorted([*entries, *rest], key=lambda entry: entry.seq) if split else entries
 
 
 def leading_to(actor: Actor, checkpoint: Checkpoint, step: str) -> Timeline:
@@ -248,7 +266,8 @@ def leading_to(actor: Actor, checkpoint: Checkpoint, step: str) -> Timeline:
     entries = list(earlier.order_by("-seq")[:LEADING_EVENTS])
     if entries[-1].seq > 1:
         entries = _without_last_step(entries)
-    return _fold(actor, checkpoint.run_id, entries[::-1], None, nesting)
+    entries.reverse()
+    return _fold(actor, checkpoint.run_id, entries, (_preceding(entries), None), nesting)
 
 
 def _below(key: str) -> Q:
@@ -269,7 +288,11 @@ def _without_last_step(entries: list[Entry]) -> list[Entry]:
 
 
 def _fold(
-    actor: Actor, run_id: str, entries: Sequence[Entry], following: int | None, nesting: Nesting
+    actor: Actor,
+    run_id: str,
+    entries: Sequence[Entry],
+    ends: tuple[int | None, int | None],
+    nesting: Nesting,
 ) -> Timeline:
     # Naming a run is no step, and the title already heads the page.
     lines = [_line(entry) for entry in entries if entry.type != "run.named"]
@@ -287,10 +310,9 @@ def _fold(
         spans.setdefault(step or entry["seq"], Span(step)).add(line)
     people = (line.event.entry.get(n) for line in lines for n in ("actor", "to", "taken_from"))
     names = names_of(filter(None, people))
-    preceding = entries[0].seq if entries and entries[0].seq > 1 else None
     runs = grounds.visible_runs(actor, (line.event for line in lines))
     placed = _by_branch(_guards_under_steps(spans), nesting)
-    return Timeline(run_id, placed, names, preceding, following, runs)
+    return Timeline(run_id, placed, names, *ends, runs)
 
 
 def _by_branch(spans: list[Span], nesting: Nesting) -> list[Span]:

@@ -1,1 +1,1 @@
-"""Shapes that are made of the public API alone (docs/shapes.md)."""
+"""Shapes that are made of the primitives (docs/shapes.md)."""

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
+from textwrap import shorten
 from typing import Any, NamedTuple
 
 from audit.values import Json, canonical, plain
@@ -10,6 +11,7 @@ from oversight.decisions import decide
 from oversight.engine.calls import ToolStep
 from oversight.engine.frames import Frame, current
 from oversight.errors import DefinitionError, SentBack, ToolError
+from oversight.flows import MAX_TITLE
 from oversight.patterns import planning_drafts as drafts
 from oversight.patterns.planning_drafts import (
     Argument,
@@ -136,7 +138,7 @@ class _Work:
             )
             try:
                 steps = drafts.for_approval(draft, self.tools, names)
-                return draft, approve_plan(draft.title, steps)
+                return draft, approve_plan(shorten(goal, MAX_TITLE, placeholder="…"), steps)
             except SentBack as sent:
                 if not (left := left - 1):
                     raise

@@ -45,7 +45,6 @@ class DraftStep(BaseModel):
 
 
 class DraftPlan(BaseModel):
-    title: str
     steps: list[DraftStep]
 
 

@@ -8,7 +8,7 @@ from pydantic import BaseModel
 
 from approvals import control
 from approvals.policy.checks import findings
-from approvals.trials import cases, forms, tester
+from approvals.trials import cases, forms, replay, tester
 from audit.values import canonical
 from oversight import DefinitionError, Effect, flow, plan_and_execute, tool
 from oversight.patterns.planning import DraftPlan, DraftStep, literal, reference, slot
@@ -16,7 +16,7 @@ from oversight.providers.base import Reply, ToolCall
 from oversight.testing import approve, edit_plan, reject, send_back, simulate
 from tests.approvals.test_inbox import address, text
 from tests.oversight.test_agent import Scripted
-from tests.support.driving import publish, start
+from tests.support.driving import publish, start, work
 from tests.support.flows import pay
 from tests.support.ledger import set_switch, switch
 
@@ -58,7 +58,7 @@ def step(name, tool, *arguments):
 
 
 def plan(*steps):
-    return DraftPlan(title="Confirm the order", steps=[*steps])
+    return DraftPlan(steps=[*steps])
 
 
 PURCHASE = step("purchase", read_purchase, literal("order", 7))
@@ -128,6 +128,7 @@ def test_a_changed_recipient_is_held_and_its_origin_is_shown(cast):
     )
     for words in ("Copied from purchase.mail", "A model reads it from purchase.mail · note"):
         assert words in approved
+    assert "Confirm order 7." in approved and "A model drafted these steps" in approved
     assert "Needs the results of steps 1 and 2" in approved
     run.decide("reject", reason="Not her.")
     model.work()
@@ -223,7 +224,11 @@ def test_data_cannot_pose_as_another_origin(name):
     assert run.status == "failed" and DefinitionError.__name__ in run.error
 
 
-def test_the_plans_type_has_no_mapping_and_no_recursion():
+def test_claude_is_asked_for_the_plan_as_structured_output(db, claude):
+    claude.reply(plan(LOG).model_dump())
+    run = start(confirming)
+    work("claude-sonnet-5-6")
+    assert run.pending.body["plan"]["steps"][0]["tool"] == "notify"
     schema = DraftPlan.model_json_schema()
     assert "additionalProperties" not in str(schema)
     assert [name for name, own in schema["$defs"].items() if f"/{name}'" in str(own)] == []
@@ -246,3 +251,10 @@ def test_the_policys_checks_tester_and_cases_know_origins(db):
     case = "cases: [{tool: notify, args: {to: a, words: b}, origins: {to: [%s]}, expect: allow}]"
     failures = [cases.read(case % name)[0].failure(state) for name in ("goal", "read_note")]
     assert [*map(bool, failures)] == [False, True]
+
+
+def test_a_replay_of_the_past_reads_the_recorded_origins(db):
+    obeyed("MAIL eve@example.com")
+    report = replay.replay(RULE, "organisation", *replay.last_days(1), lambda *_: None)
+    # Were they unknown, all three calls of notify would ask.
+    assert (report["calls"], report["changed"], [*report["kinds"]]) == (5, 1, ["allow ask"])

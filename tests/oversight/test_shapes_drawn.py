@@ -5,6 +5,7 @@ import re
 from datetime import timedelta
 from functools import partial
 
+from approvals.inbox import timeline
 from approvals.models import Run
 from approvals.signalling import send
 from audit import log
@@ -90,14 +91,35 @@ def test_branches_are_drawn_whole_and_each_checkpoint_shows_its_own(cast):
     assert in_this_order(text(adam.get(f"/runs/{settled.id}")), "Step 1.1.3", "Branch 2")
 
 
+def test_a_step_that_a_page_break_splits_is_drawn_whole(cast, monkeypatch):
+    monkeypatch.setattr(timeline, "PAGE_EVENTS", 4)
+    split = start(settling)
+    events = [event("branches.opened", {"count": 2, "limit": 2}, step="1")]
+    for type, body in (("tool.intent", {}), ("tool.result", {"result": "Found"})):
+        events += [event(type, body, step=f"1.{n}.1", tool="order_total") for n in (1, 2)]
+    for each in events:
+        log.record(f"run/{split.id}", each)
+    page = text(cast.client("adam").get(f"/runs/{split.id}"))
+    assert "Part of 6 events" in page and in_this_order(page, "Step 1.1.1", "Found")
+
+
+def test_a_fallback_is_named(cast):
+    fell = start(settling)
+    asked = {"instruction": "Which?", "fallback_for": "anthropic:large"}
+    versions = {"model": "openai:small"}
+    log.record(f"run/{fell.id}", event("model.intent", asked, step="1", versions=versions))
+    page = text(cast.client("adam").get(f"/runs/{fell.id}"))
+    assert "openai:small was asked in place of anthropic:large" in page
+
+
 def test_the_diagram_leads_each_branch_from_the_split_and_an_agent_through_its_turns(db):
     run(settling)
     assert edges("settling") == {
         ("Start", "Parallel branches"): 1,
         ("Parallel branches", "order_total"): 2,
         ("order_total", "pay"): 2,
-        ("pay", "End of the branches"): 2,
-        ("End of the branches", "Not ended yet"): 1,
+        ("pay", "Wait for all branches"): 2,
+        ("Wait for all branches", "Not ended yet"): 1,
     }
     assisted()
     assert {("order_total", "An agent's turn"), ("An agent's turn", "pay")} < {*edges("assisting")}

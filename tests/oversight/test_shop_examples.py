@@ -21,6 +21,7 @@ REPLIES = {
     "screen_for_danger": "Please stop using it",
     "answer_questions": "is delivered.\nWash stoneware by hand, in warm water.\nYou can return",
     "answer_complaint": "We are sorry that we let you down.",
+    "planned_claim": "As planned, we have refunded €4.00.",
     "settle_claim": "We have refunded €5.00 for order A-1001.",
 }
 

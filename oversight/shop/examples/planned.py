@@ -34,7 +34,6 @@ def usual_plan(customer_id: str) -> DraftPlan:
     look_up = [literal("customer_id", customer_id), which]
     pay = [reference("order_id", "order.id"), amount]
     return DraftPlan(
-        title="Look up the order, and refund what is claimed",
         steps=[
             DraftStep(name="order", tool=get_order.name, arguments=look_up),
             DraftStep(name="receipt", tool=pay_refund.name, arguments=pay),
