@@ -52,6 +52,7 @@ class ToolSpec(Protocol):
 
 class FlowSpec(Protocol):
     name: str
+    version: str  # A hash of its source.
     plan_first: bool
     free_choice: dict[str, str]  # Why an agent may choose an irreversible tool, by its name.
 
@@ -100,6 +101,7 @@ drills: dict[str, DrillSpec] = {}
 tools: dict[str, ToolSpec] = {}
 flows: dict[str, FlowSpec] = {}
 guards: dict[str, GuardSpec] = {}
+candidates: dict[str, FlowSpec] = {}  # By their function's name. Each has its baseline's `name`.
 
 
 def loaded_tool(name: str) -> ToolSpec:

@@ -9,7 +9,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop
 
-from approvals import catalog, sql
+from approvals import catalog, control, sql
 from approvals.accounts.users import find_user
 from approvals.checkpoints import requests
 from approvals.checkpoints.decisions import MAX_REASON
@@ -61,10 +61,15 @@ def start(
         body["request"] = sha256(canonical(request)).hexdigest()
     tags = {(subject_key(name), WHOLE_RUN) for name in subjects}
     files = brought_by(actor, body["input"])
-    try:
-        return begin(flow, body, actor.id, requester, key, tags, files=files)
-    except Conflict:
-        earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
+    state = control.remembered()
+    while True:
+        try:
+            return begin(flow, body, actor.id, requester, key, tags, files=files, state=state)
+        except Conflict as conflict:
+            if conflict.statement is not sql.CONTROL_AS_SEEN:
+                break
+            state = control.current()
+    earlier = Run.objects.get(idempotency_key=key, idempotency_key__gt="")
     if log.read(earlier.stream, last=1)[0].body.get("request") != body["request"]:
         raise Stale(_("This Idempotency-Key was used before, with other input."))
     return earlier.id

@@ -61,6 +61,12 @@ SAME_CONTROL = Statement(
     WHERE locked.id = 1 AND locked.revision = given.revision {for_share}""",
 )
 
+# For the start of a run, which a change need not wait for.
+CONTROL_AS_SEEN = Statement(
+    "revision text",
+    "SELECT 1 FROM approvals_control c, given WHERE c.id = 1 AND c.revision = given.revision",
+)
+
 KEEP_TALLY = Statement(
     "key text, seq bigint",
     """SELECT 1 FROM approvals_tally locked, given g

@@ -39,6 +39,7 @@ class Flow(Generic[P, R]):
         model: str | None,
         guidance: Sources,
         free_choice: Reasons,
+        baseline: "Flow[..., Any] | None" = None,
     ) -> None:
         functools.update_wrapper(self, function)
         self.function, self.name, self.signature = function, function.__name__, Signature(function)
@@ -47,6 +48,7 @@ class Flow(Generic[P, R]):
         require_steady(function)
         self.version = source_version(function)
         self._entry, self._nested = entry, False
+        self.candidate = ""  # Its own name, if it is another version of the flow `name`.
         for option, listed, kind in (("tool", self.tools, Tool), ("flow", self.flows, Flow)):
             if not all(isinstance(each, kind) for each in listed):
                 raise DefinitionError(f"{option}s= of {self.name} may list only @{option}s.")
@@ -56,9 +58,29 @@ class Flow(Generic[P, R]):
         self.free_choice = {tool.name: reason.strip() for tool, reason in free_choice.items()}
         for offered in offered_to_agents(function, self.tools):
             self.require_reasons(offered)
-        register(catalog.flows, self)
+        if baseline is None:
+            register(catalog.flows, self)
+        else:
+            self._stand_for(baseline)
         for nested in self.flows:
             nested._nested = True
+
+    def _stand_for(self, baseline: "Flow[..., Any]") -> None:
+        if not isinstance(baseline, Flow) or baseline.candidate:
+            raise DefinitionError(
+                f"candidate_for= of {self.name} must be a @flow, and no candidate."
+            )
+        if [*self.signature.codecs] != [*baseline.signature.codecs]:
+            raise DefinitionError(f"{self.name} must take the parameters of {baseline.name}.")
+        if self.reaches(baseline.name):
+            raise DefinitionError(f"{self.name} replaces {baseline.name}, so it cannot call it.")
+        register(catalog.candidates, self)
+        # Rules, dials, halts and guards go by name, so they hold for it unchanged.
+        self.candidate, self.name = self.name, baseline.name
+        self.plan_first = self.plan_first or baseline.plan_first
+
+    def reaches(self, name: str) -> bool:
+        return any(inner.name == name or inner.reaches(name) for inner in self.flows)
 
     @property
     def entry(self) -> bool:
@@ -93,8 +115,9 @@ class Flow(Generic[P, R]):
             else:
                 gate.deny_out_of_reach(step, {"flow": self.name})
         raise_if_refused(step.events[0])
-        arguments = self.signature.complete(self.signature.bind(args, kwargs))
-        return self.play(Frame(parent.replay, self, parent, step.key), arguments)
+        chosen: Flow[..., R] = parent.replay.versions.get(self.name, self)
+        arguments = chosen.signature.complete(chosen.signature.bind(args, kwargs))
+        return chosen.play(Frame(parent.replay, chosen, parent, step.key), arguments)
 
     def play(self, frame: Frame, arguments: dict[str, Any]) -> R:
         function: Callable[..., R] = self.function
@@ -122,6 +145,7 @@ def flow(
     model: str | None = None,
     guidance: Sources = (),
     free_choice: Reasons | None = None,
+    candidate_for: Flow[..., Any] | None = None,
 ) -> Callable[[Callable[P, R]], Flow[P, R]]: ...
 def flow(
     function: Callable[P, R] | None = None,
@@ -134,11 +158,13 @@ def flow(
     model: str | None = None,
     guidance: Sources = (),
     free_choice: Reasons | None = None,
+    candidate_for: Flow[..., Any] | None = None,
 ) -> Any:
     """Declares a flow. It reaches only the tools and flows that it lists."""
 
     def declare(function: Callable[P, R]) -> Flow[P, R]:
-        return Flow(function, tools, flows, plan_first, entry, model, guidance, free_choice or {})
+        options = (plan_first, entry, model, guidance, free_choice or {}, candidate_for)
+        return Flow(function, tools, flows, *options)
 
     return declare(function) if function else declare
 

@@ -78,7 +78,7 @@ def processes(db, tmp_path):
 def catalogs():
     from approvals import catalog
 
-    return (catalog.tools, catalog.flows, catalog.guards, catalog.drills)
+    return (catalog.tools, catalog.flows, catalog.guards, catalog.drills, catalog.candidates)
 
 
 @contextmanager
@@ -101,8 +101,11 @@ def register(defined):
     from oversight import Drill, Flow, Tool
     from oversight.guards import Guard
 
-    for kind, names in zip((Tool, Flow, Guard, Drill), catalogs(), strict=True):
-        if isinstance(defined, kind):
+    *kinds, candidates = catalogs()
+    for kind, names in zip((Tool, Flow, Guard, Drill), kinds, strict=True):
+        if getattr(defined, "candidate", ""):
+            candidates[defined.candidate] = defined
+        elif isinstance(defined, kind):
             names[defined.name] = defined
     if isinstance(defined, Flow):
         for part in (*defined.tools, *defined.flows):

@@ -73,7 +73,8 @@ class DecisionPoint:
 
     def _models(self) -> list[Model]:
         around, rules = self.replay.surroundings, self.asked.stand_in
-        names = self.asked.model or self.frame.model or around.default_model
+        candidate = "" if self.for_guard else self.replay.model  # A guard is not on trial.
+        names = self.asked.model or candidate or self.frame.model or around.default_model
         if rules and (around.prefer_stand_ins or not (around.model or names)):
             return [StandIn(getattr(rules, "__name__", "rules"), partial(self._stand_in, rules))]
         return [around.model] if around.model else models_named(names) if names else []

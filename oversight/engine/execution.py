@@ -6,6 +6,7 @@ from typing import Any, NoReturn, cast
 
 from approvals import catalog
 from approvals.gate.journal import Journal, Released
+from approvals.gate.versions import MODEL, is_loaded
 from approvals.words import Status, stream_of
 from audit.stored_files.store import Holder, holder
 from audit.values import Json
@@ -51,11 +52,28 @@ def _prepare(replay: Replay) -> tuple[Flow[..., Any], dict[str, Any]]:
         replay.block("Some of the run's recorded content is missing.")
     if name not in catalog.flows:
         replay.block(f"The worker has no flow {name}. Check its OVERSIGHT_FLOWS.")
-    flow = cast(Flow[..., Any], catalog.flows[name])
+    _take_versions(replay)
+    flow = replay.versions.get(name) or cast(Flow[..., Any], catalog.flows[name])
     try:
         return flow, flow.signature.decode(journal.started.body["input"])
     except Exception as error:
         replay.block(f"The run's input no longer fits the flow: {error}")
+
+
+def _take_versions(replay: Replay) -> None:
+    """A run keeps for life what it was given at its start."""
+    entry = replay.journal.started.entry
+    given = [(name, None) for name in entry.get("promoted", ())]
+    if "candidate" in entry:
+        given.append((entry["candidate"], entry.get("candidate_version")))
+    for name, version in given:
+        if not is_loaded(name, version):
+            replay.block(f"The run began on a version of {name} that the worker does not have.")
+        if name.startswith(MODEL):
+            replay.model = name.removeprefix(MODEL)
+        else:
+            flow = cast(Flow[..., Any], catalog.candidates[name])
+            replay.versions = {**replay.versions, flow.name: flow}
 
 
 def _ending(error: BaseException) -> tuple[Status, dict[str, Json]]:

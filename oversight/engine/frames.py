@@ -70,6 +70,8 @@ class Frame:
         if not step.events and not self.replay.unvisited:
             gate.end_at_ceiling(step)
             self.replay.require_held()
+        if (recall := self.replay.surroundings.recall) and not step.events:
+            recall(self.replay, step, what, asked)
         return step
 
     def aside(self, key: str, what: str) -> Step:

@@ -17,9 +17,9 @@ def register(catalog: dict[str, Any], new: Any, again: bool = True) -> None:
     if not new.name.isidentifier() or len(new.name) > MAX_NAME:
         raise DefinitionError(f"{new.name} needs a function name of at most {MAX_NAME} characters.")
     # Rules match names in any letter case.
-    for known in catalog.values():
+    for name, known in catalog.items():
         replaces = again and not _loading.get() and _origin(known) == _origin(new)
-        if known.name.casefold() == new.name.casefold() and not replaces:
+        if name.casefold() == new.name.casefold() and not replaces:
             raise DefinitionError(f"{_origin(new)} has the same name as {_origin(known)}.")
     catalog[new.name] = new
 

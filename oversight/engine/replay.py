@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from datetime import datetime
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 from approvals import catalog
 from approvals.gate.journal import Journal, Released
@@ -18,6 +18,9 @@ from oversight.engine.codecs import Codec
 from oversight.errors import Denied, Expired, NotAllowed, Rejected, SentBack
 from oversight.guidance import Guidance
 from oversight.providers.base import Model
+
+if TYPE_CHECKING:
+    from oversight.flows import Flow
 
 ASIDE = "~"
 MAX_SWALLOWED = 100
@@ -40,6 +43,9 @@ class Surroundings:
     tools: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     previews: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     double: Callable[[Model], Model] = lambda model: model  # Answers under that model's name.
+    versions: Mapping[str, "Flow[..., Any]"] = field(default_factory=dict)  # By the flow's name.
+    # Sees each new step, with what the flow asks for. A shadow gives it its recorded outcome.
+    recall: Callable[["Replay", Step, str, Any], None] | None = None
     closing: threading.Event = field(default_factory=threading.Event)
 
 
@@ -51,6 +57,8 @@ class Replay:
         self.unvisited = dict.fromkeys(key for key in journal.history.steps if ASIDE not in key)
         self.guarded = bool(catalog.guards) or len(self.unvisited) < len(journal.history.steps)
         self._swallowed: Counter[int] = Counter()
+        self.versions = surroundings.versions
+        self.model = ""  # A candidate, which answers in place of the flow's model.
         self.baton: Baton | None = None  # While there are parallel branches.
 
     def require_held(self) -> None:
