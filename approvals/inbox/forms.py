@@ -34,7 +34,7 @@ class DecisionForm(forms.Form):
         self.steps = Steps(self, opened) if whole_plan else None
         self.verdicts = verdicts_for(opened)
         self.arguments = self._arguments(opened) if self.kind is Kind.ACTION else {}
-        self.result = None if opened.erased else self._result(opened)
+        self.result_part = None if opened.erased else self._result(opened)
         self.fields["reason"].label = _("Reason")
         self.fields["reason"].help_text = self._reason_help()
         self.is_valid()
@@ -69,7 +69,7 @@ class DecisionForm(forms.Form):
 
     @property
     def parts(self) -> list[Part]:
-        parts = [*self.arguments.values(), *filter(None, [self.result])]
+        parts = [*self.arguments.values(), *filter(None, [self.result_part])]
         return [part for part in parts if part.template]
 
     @property
@@ -98,8 +98,8 @@ class DecisionForm(forms.Form):
         given: dict[str, Json] = {}
         if verdict == APPROVE_EDITED:
             verdict, given = "approve", self._edits()
-        elif verdict in ("happened", "answer") and self.result:
-            given = {"result": None if (result := self.result.value()) is ABSENT else result}
+        elif verdict in ("happened", "answer") and self.result_part:
+            given = {"result": None if (result := self.result_part.value()) is ABSENT else result}
         if self.errors:
             holders: list[Part | Step] = [*self.parts, *(self.steps.all if self.steps else ())]
             titles = {each.name: each.title for holder in holders for each in holder.inputs()}
@@ -110,8 +110,8 @@ class DecisionForm(forms.Form):
     def _edits(self) -> dict[str, Json]:
         if self.steps:
             return {"steps": self.steps.changes()}
-        if self.result and self.result.changed:
-            result = self.result.value()
+        if self.result_part and self.result_part.changed:
+            result = self.result_part.value()
             if result is None and not self.errors:
                 # To a decision, no result means the proposed one.
                 raise Invalid(_("A result cannot be edited to nothing. Reject it instead."))

@@ -268,6 +268,18 @@ def test_a_result_shows_its_difference_and_is_edited(cast):
         assert "Positions / 1 / Price Removed: 12.50 → Added: 10" in text(client.get(page))
 
 
+def test_a_result_that_is_plain_text_is_edited(cast):
+    @flow
+    def replying() -> str:
+        return review("Dear Ada", editable=True)
+
+    client, reply = cast.client("rita"), run(replying)
+    assert "Edit the result" in text(client.get(address(reply)))
+    send(client, address(reply), "approve_edited", result="Dear Ms Lovelace")
+    work()
+    assert reply.result == "Dear Ms Lovelace"
+
+
 def test_a_question_gets_a_typed_answer_and_is_asked_again_if_its_type_objects(cast):
     client, case = cast.client("rita"), run(consulting)
     shown = client.get(address(case))
