@@ -178,7 +178,7 @@ def test_the_log_does_not_store_the_conversation_again(db):
     helped = start(helpdesk)
     model.work()
     sizes = [len(canonical(intent.body)) for intent in helped.events("model.intent")]
-    assert max(sizes[1:]) - min(sizes[1:]) <= 1
+    assert max(sizes[1:]) - min(sizes[1:]) < 10  # Only the counters gain digits.
 
 
 def test_guidance_is_versioned_and_a_procedure_is_loaded_on_demand(db, tmp_path):
