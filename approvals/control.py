@@ -96,20 +96,37 @@ class Control:
         return [freeze for freeze in self.freezes if freeze.scope in (EVERYTHING, *flows)]
 
 
-_remembered = Control("", {})
+_remembered = _UNREAD = Control("", {})
 
 
 def remembered() -> Control:
     """May be out of date, which the commit that relies on it finds out."""
-    return _remembered if _remembered.revision else current()
+    control = _last_read()
+    return control if control.revision else current()
 
 
 def current() -> Control:
     global _remembered
-    control = _remembered
+    control = _last_read()
     for revision, state in database.rows(sql.READ_NEWER_CONTROL, control.revision):
-        control = _remembered = Control(revision, orjson.loads(state))
+        control = Control(revision, orjson.loads(state))
+        if private := database.private.get():
+            private.control = control
+        else:
+            _remembered = control
     return control
+
+
+def _last_read() -> Control:
+    """A private database has its own, so its policy and the real one never displace each other."""
+    private = database.private.get()
+    return getattr(private, "control", _UNREAD) if private else _remembered
+
+
+def adopt(control: Control) -> None:
+    """Puts it in force in the private database. Those that share it parse its policy once."""
+    database.private.get().control = control
+    database.rows(WRITE_CONTROL, control.revision, orjson.dumps(control.state).decode())
 
 
 @contextmanager

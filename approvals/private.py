@@ -1,9 +1,11 @@
 """A throwaway database that only the current context uses, for work that must leave no trace."""
 
+import sqlite3
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
+from functools import cache
+from typing import Any, cast
 
 import django
 from django.apps import apps
@@ -20,6 +22,17 @@ def private_database() -> Iterator[None]:
     with _setting_up:
         if not apps.ready:
             _set_up_django()
+        wrapper = _connect()
+        _template().backup(wrapper.connection)
+    token = database.private.set(wrapper)
+    try:
+        yield
+    finally:
+        database.private.reset(token)
+        wrapper.connection.close()
+
+
+def _connect() -> Any:
     scratch = {"ENGINE": "django.db.backends.sqlite3", "NAME": ":memory:"}
     wrapper: Any = ConnectionHandler({"default": scratch}).create_connection("default")
     # Without a name, SQLite spills to a file that it deletes, so memory stays bounded.
@@ -27,13 +40,15 @@ def private_database() -> Iterator[None]:
         wrapper.get_connection_params() | {"database": ""}
     )
     wrapper.connection.isolation_level = None
-    token = database.private.set(wrapper)
-    try:
-        _create_tables(wrapper)
-        yield
-    finally:
-        database.private.reset(token)
-        wrapper.connection.close()
+    return wrapper
+
+
+@cache
+def _template() -> sqlite3.Connection:
+    """Copying its few pages is far quicker than having Django write the tables again."""
+    wrapper = _connect()
+    _create_tables(wrapper)
+    return cast(sqlite3.Connection, wrapper.connection)
 
 
 def _set_up_django() -> None:

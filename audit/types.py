@@ -105,6 +105,12 @@ TYPES = {
     "attestation.withdrawn": _type(
         "Attestation withdrawn", "13(3)(d) 26(2) 26(7) 26(11) 50(1) 72(3)"
     ),
+    "eval.finished": _type("Eval finished", "9(2) 15(1) 72(2)"),
+    "eval.graded": _type("Eval's cases graded", "15(1)"),
+    "case.made": _type("Regression case made", "9(2) 72(2)"),
+    "case.changed": _type("Regression case changed", "9(2) 72(2)"),
+    "case.removed": _type("Regression case removed", "9(2) 72(2)"),
+    "case.tried": _type("Regression case tried", "15(1)"),
     "job.started": _type("Background job started", "12(1)"),
     "job.cancelled": _type("Background job cancelled", "12(1)"),
     "log.read": _type("Log's content read", "15(5) 19(1) 26(6)"),

@@ -1,0 +1,1 @@
+"""Cases that a flow plays against recorded results and fakes (docs/evals.md)."""
