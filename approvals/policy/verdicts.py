@@ -28,15 +28,15 @@ class Proposal(NamedTuple):
     args: dict[str, Json]
     facts: dict[str, Json]
     origins: dict[str, list[str]] | None = None  # By argument, where code has tracked them.
+    context: dict[str, str] | None = None  # An outside agent's `cwd`, `home` and `project`.
 
     @classmethod
     def recorded(cls, entry: dict[str, Any], body: dict[str, Json]) -> "Proposal":
         """From an event of the gate. Raises `KeyError` if that holds no whole call."""
         facts = body["preview"]["facts"] if body["preview"] else {}
         args = body["arguments"] | body["numbers"]
-        return cls(
-            body["tool"], Effect(entry["effect"]), body["flows"], args, facts, body.get("origins")
-        )
+        known = (args, facts, body.get("origins"), body.get("context"))
+        return cls(body["tool"], Effect(entry["effect"]), body["flows"], *known)
 
     def value(self, name: str) -> Json:
         """Of `args.x` or `facts.x`. Raises `KeyError`."""
