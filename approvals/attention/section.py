@@ -25,8 +25,8 @@ def build(scope: Scope, counted: Json) -> dict[str, Json]:
     everyone = counted["all"]
     headline = {
         _("Decisions"): number(everyone["decisions"]),
-        _("Rejected"): _percent(everyone[REJECTED], everyone["decisions"]),
-        _("Edited"): _percent(everyone[EDITED], everyone["decisions"]),
+        _("Rejected"): percent(everyone[REJECTED], everyone["decisions"]),
+        _("Edited"): percent(everyone[EDITED], everyone["decisions"]),
         _("Median time to decide"): _time(everyone["median"]),
     }
     drawn = [_by_kind(counted["kinds"]), _times(counted["seconds"]), *_drift(counted["stretches"])]
@@ -41,7 +41,7 @@ def build(scope: Scope, counted: Json) -> dict[str, Json]:
 
 
 def by_person(rows: Iterable[tuple[str, Json]]) -> Json:
-    return _table(
+    return table(
         _("Attention by person"),
         [_("Person"), *_columns()],
         [[name, *_cells(votes)] for name, votes in rows],
@@ -50,7 +50,7 @@ def by_person(rows: Iterable[tuple[str, Json]]) -> Json:
     )
 
 
-def _percent(part: float, whole: float) -> str:
+def percent(part: float, whole: float) -> str:
     return _("%(share)s%%") % {"share": number(100 * part / whole)} if whole else NONE
 
 
@@ -60,14 +60,14 @@ def _time(seconds: int | None) -> str:
     return duration(seconds) if seconds else _("under 1 s")
 
 
-def _figure(label: str, size: float, shown: str, tone: str) -> Json:
+def figure(label: str, size: float, shown: str, tone: str) -> Json:
     return {"label": label, "count": size, "shown": shown, "link": "", "tone": tone}
 
 
 def _rate(what: str, part: int, whole: int, tone: str) -> Json:
     counts = {"what": what, "part": number(part), "whole": number(whole)}
     label = _("%(what)s (%(part)s of %(whole)s)") % counts
-    return _figure(label, 100 * part / whole if whole else 0, _percent(part, whole), tone)
+    return figure(label, 100 * part / whole if whole else 0, percent(part, whole), tone)
 
 
 def _by_kind(kinds: Json) -> Json:
@@ -97,7 +97,7 @@ def _times(counts: Sequence[int]) -> Json:
     ]
     labels.append(_("Over %(time)s") % {"time": duration(SECONDS[-1])})
     rows = [
-        _figure(label, count, number(count), "info")
+        figure(label, count, number(count), "info")
         for label, count in zip(labels, counts, strict=True)
     ]
     note = _("From first seeing the request to deciding. Decisions through the API have no time.")
@@ -116,7 +116,7 @@ def _drift(stretches: Sequence[Json]) -> list[Json]:
         for label, each in named
     ]
     times = [
-        _figure(label, each["median"] or 0, _time(each["median"]), "info") for label, each in named
+        figure(label, each["median"] or 0, _time(each["median"]), "info") for label, each in named
     ]
     sitting = _("A sitting is one reviewer's decisions without a pause of %(time)s.")
     falling = _("If both fall as a sitting goes on, attention may be fading.")
@@ -136,14 +136,14 @@ def _backlog(scope: Scope, counted: Json) -> list[Json]:
         charts.trend_of(
             title,
             scope.slices()[: len(counts)],
-            [[_figure(label, count, number(count), tone)] for count in counts],
+            [[figure(label, count, number(count), tone)] for count in counts],
         )
         for title, label, counts, tone in series
         if counts
     ]
 
 
-def _table(title: str, head: list[str], rows: list[list[str]], empty: str, note: str) -> Json:
+def table(title: str, head: list[str], rows: list[list[str]], empty: str, note: str) -> Json:
     return {"title": title, "head": head, "rows": rows, "empty": empty, "note": note}
 
 
@@ -152,15 +152,15 @@ def _rules(named: Sequence[Json]) -> Json:
         [
             rules.in_words(each["rule"], each["version"]),
             number(each["decisions"]),
-            _percent(each["fast"], each["decisions"]),
+            percent(each["fast"], each["decisions"]),
         ]
         for each in named
     ]
     note = _(
         "Named after at least %(enough)s decisions, of which %(share)s or more were approvals "
         "without an edit within %(time)s. Such a rule asks needlessly, or its requests go unread."
-    ) % {"enough": ENOUGH, "share": _percent(NEARLY_ALWAYS, 1), "time": duration(QUICK)}
-    return _table(
+    ) % {"enough": ENOUGH, "share": percent(NEARLY_ALWAYS, 1), "time": duration(QUICK)}
+    return table(
         _("Rules that are nearly always approved within seconds"),
         [_("Rule"), _("Decisions"), _("Approved within seconds")],
         rows,
@@ -174,12 +174,12 @@ def _columns() -> list[str]:
 
 
 def _cells(votes: Json) -> list[str]:
-    rates = (_percent(votes[outcome], votes["decisions"]) for outcome in (REJECTED, EDITED))
+    rates = (percent(votes[outcome], votes["decisions"]) for outcome in (REJECTED, EDITED))
     return [number(votes["decisions"]), *rates, _time(votes["median"])]
 
 
 def _teams(found: Sequence[Json]) -> Json:
-    return _table(
+    return table(
         _("Attention by team"),
         [_("Team"), _("People"), *_columns()],
         [[team or _("Other reviewers"), number(size), *_cells(each)] for team, size, each in found],
@@ -193,10 +193,10 @@ def _drills(votes: Json) -> Json:
     decided, rows = votes["decisions"], []
     if decided:
         caught = decided - votes[APPROVED]
-        low, high = (_percent(end, 1) for end in wilson(caught, decided))
+        low, high = (percent(end, 1) for end in wilson(caught, decided))
         interval = _("%(low)s to %(high)s") % {"low": low, "high": high}
-        rows = [[number(decided), number(caught), _percent(caught, decided), interval]]
-    return _table(
+        rows = [[number(decided), number(caught), percent(caught, decided), interval]]
+    return table(
         _("Drills"),
         [_("Drills decided"), _("Caught"), _("Catch rate"), _("Confidence interval")],
         rows,
@@ -205,5 +205,5 @@ def _drills(votes: Json) -> Json:
             "A drill is caught if it is rejected, sent back or edited. The interval is Wilson's, "
             "at %(level)s. Drills count in no other figure."
         )
-        % {"level": _percent(LEVEL, 1)},
+        % {"level": percent(LEVEL, 1)},
     )

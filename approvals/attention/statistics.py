@@ -1,7 +1,7 @@
 """The little arithmetic that the figures need."""
 
 from collections.abc import Mapping
-from math import sqrt
+from math import exp, lgamma, sqrt
 from statistics import NormalDist
 
 LEVEL = 0.95
@@ -24,3 +24,16 @@ def median(counts: Mapping[int, int], share: float = 0.5) -> int | None:
         if left <= 0:
             return value
     return None
+
+
+def fisher(hits: int, trials: int, other_hits: int, other_trials: int) -> float:
+    """The exact chance of at least `hits`, if both samples have the same rate."""
+    pooled = hits + other_hits
+    tail = range(hits, min(trials, pooled) + 1)
+    ways = (_log_ways(trials, own) + _log_ways(other_trials, pooled - own) for own in tail)
+    whole = _log_ways(trials + other_trials, pooled)
+    return min(sum(exp(each - whole) for each in ways), 1.0)
+
+
+def _log_ways(among: int, chosen: int) -> float:
+    return lgamma(among + 1) - lgamma(chosen + 1) - lgamma(among - chosen + 1)

@@ -7,7 +7,7 @@ from django.utils.translation import gettext_noop, ngettext
 
 from audit.articles import ARTICLES
 from audit.events import Event
-from audit.reports import attention, charts, figures, gaps, record, teams
+from audit.reports import attention, charts, figures, gaps, monitoring, record, teams
 from audit.reports.controls import CONTROLS, InForce, Said, day, link_to
 from audit.reports.duties import Article, Duty, articles
 from audit.reports.scope import Scope
@@ -214,6 +214,7 @@ class _Builder:
             "attestations": [attestation(each) for each in attested],
             "missing": self._missing(duty.paragraph),
             "cannot": _(duty.cannot),
+            "tables": monitoring.tables(self.scope, self.counted, duty.paragraph),
             "attention": attention.section(self.scope, self.counted)
             if duty.paragraph == attention.PARAGRAPH
             else None,

@@ -12,7 +12,7 @@ from audit.errors import Refused
 from audit.events import timestamp
 from audit.jobs import Progress
 from audit.models import Entry, Unsealed
-from audit.reports import attention, figures, teams
+from audit.reports import attention, figures, monitoring, teams
 from audit.reports.figures import FIGURES
 from audit.reports.scope import Field, Scope
 from audit.values import Json
@@ -57,6 +57,7 @@ def count(scope: Scope, progress: Progress = lambda *_: None) -> dict[str, Json]
         "models": _models(scope),
         "teams": _teams(scope),
         "attention": attention.count(scope),
+        "monitoring": monitoring.count(scope),
     }
 
 

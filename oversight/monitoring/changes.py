@@ -4,7 +4,10 @@ from collections.abc import Iterable
 from datetime import datetime
 from itertools import groupby
 
+from django.db.models import Case, QuerySet, When
+
 from approvals.models import Run
+from audit.reports.scope import Scope
 from audit.values import Json
 from oversight.monitoring.facts import MODEL, Entries, versions_of
 from oversight.monitoring.models import Change, Versions
@@ -22,6 +25,12 @@ def notice(runs: Iterable[Entries]) -> None:
             if what := _differences(known.parts, entries):
                 _record(entries[0], what)
         known.save()
+
+
+def within(scope: Scope) -> QuerySet[Change]:
+    """Those with drift first, then the latest."""
+    found = Change.objects.filter(time__gte=scope.start, time__lt=scope.end)
+    return found.order_by(Case(When(drift=[], then=1), default=0), "-time")
 
 
 def _differences(parts: dict[str, Json], entries: Entries) -> list[Json]:

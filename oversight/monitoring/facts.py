@@ -29,7 +29,7 @@ def facts_of(entries: Entries, leaf: int) -> RunFacts:
     types, path = Counter(each["type"] for each in entries), path_of(entries)
     verdicts = Counter((each["type"], each.get("verdict")) for each in entries)
     met = {kind: value for (kind, _), value in reversed(versions_of(entries).items())}
-    attempts = [each["step"] for each in entries if each["type"] in _INTENTS]
+    attempts = [each.get("step") for each in entries if each["type"] in _INTENTS]
     return RunFacts(
         run=first["stream"].removeprefix("run/"),
         leaf=leaf,

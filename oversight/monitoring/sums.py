@@ -11,6 +11,7 @@ from audit.values import Json
 from oversight.monitoring.models import Day, RunFacts
 
 STEPS = 4  # Latencies are counted in this many classes to a doubling, which is exact to 9%.
+MOST_PATHS = 12  # Of one flow, that are shown and tested apart.
 
 
 def add(runs: Iterable[RunFacts]) -> None:

@@ -41,6 +41,7 @@ GROUPS = [
         "",
         PEOPLE,
         [
+            Section(gettext_lazy("Monitoring"), "monitoring", "pulse", SEE_ALL),
             Section(gettext_lazy("Inbox"), "inbox", "inbox", (Role.REVIEWER,)),
             Section(gettext_lazy("Runs"), "runs", "runs", PEOPLE),
             Section(gettext_lazy("Absences"), "absences", "calendar", (Role.REVIEWER,)),

@@ -19,7 +19,7 @@ from audit.exports import files
 from audit.stored_files import lifetime
 from audit.witness import delivery, watch
 from oversight.engine import sweeper
-from oversight.monitoring import index
+from oversight.monitoring import index, proposals
 from oversight.site.celery import app
 from oversight.site.wake_ups import wake, wake_for_jobs
 
@@ -62,6 +62,7 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (watch.seal, 0.5),
     (votes.follower.follow, 5),
     (index.follower.follow, 2),
+    (proposals.refresh, 15),
     (planting.plant_due, 20),
     (watch.check_some, 1),
     (delivery.deliver_seals, 1),

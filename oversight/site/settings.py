@@ -147,6 +147,8 @@ WHITENOISE_USE_FINDERS = True
 POLICY_IN_WORDS = "approvals.policy.sentences.layer_sentences"  # For the report.
 ATTENTION_COUNTS = "approvals.attention.counting.for_report"
 ATTENTION_SECTION = "approvals.attention.section.build"
+MONITORING_COUNTS = "oversight.monitoring.section.count"
+MONITORING_TABLES = "oversight.monitoring.section.build"
 
 AUTH_USER_MODEL = "approvals.User"
 LOGIN_URL = "sign-in"

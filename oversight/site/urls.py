@@ -13,6 +13,7 @@ urlpatterns = [
     path("", include("approvals.attention.urls")),
     path("", include("approvals.editor.urls")),
     path("", include("approvals.trials.urls")),
+    path("", include("oversight.monitoring.urls")),
     path("", include("oversight.runs.urls")),
     path("", include("oversight.files.urls")),
     path("", include("oversight.steering.urls")),

@@ -12,7 +12,7 @@ from django.views.decorators.http import require_safe
 from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import Forbidden, NotFound, Refused
 
-HOMES = {Role.REVIEWER: "inbox", Role.COMPLIANCE: "report", Role.ADMIN: "runs"}
+HOMES = {Role.ADMIN: "monitoring", Role.COMPLIANCE: "report", Role.REVIEWER: "inbox"}
 HEADINGS = {
     403: gettext_lazy("You cannot do this"),
     404: gettext_lazy("Nothing is here"),

@@ -15,7 +15,7 @@ from audit.access import operator
 from audit.pages.paging import page_of
 from tests.support.backend import ROOT
 
-EVERYONE = ["Runs", "Shop"]
+EVERYONE = ["Monitoring", "Runs", "Shop"]
 STEERING = ["Policy", "Flows", "Controls"]
 REVIEWING = ["Teams", "Attention"]
 EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
@@ -28,7 +28,7 @@ EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
         ("carla", "/report", [*EVERYONE, *EVIDENCE, *REVIEWING, *STEERING]),
         (
             "adam",
-            "/runs",
+            "/monitoring",
             [*EVERYONE, *STEERING, "Deploys", *REVIEWING, "People", "Outbox", *EVIDENCE],
         ),
     ],

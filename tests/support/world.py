@@ -7,6 +7,7 @@ from django.contrib.auth.models import Group
 
 from approvals import catalog, steering
 from approvals.accounts import invitations, users
+from approvals.attention import votes
 from approvals.drills import announcing, planting
 from approvals.editor.changes import keyed
 from approvals.models import Checkpoint, Invitation, Run, Token
@@ -21,6 +22,8 @@ from audit.exports import background, files
 from audit.incidents.records import open_incident
 from oversight import approve_plan, flow
 from oversight.deploys.records import STREAM, record_deploy
+from oversight.monitoring import index, proposals
+from oversight.monitoring.models import Proposal
 from oversight.shop import accounts, seed
 from oversight.shop.examples import invoice
 from oversight.shop.flows import support
@@ -39,7 +42,7 @@ def build(cast):
     """Returns the placeholders' values, and adds `cast.olga`, who has every role."""
     cast.olga = users.add_user(operator, "olga", PEOPLE, ["finance"])
     # Measures come last, since they would hold the runs up.
-    parts = (_runs, _drill, _people, _policy, _evidence, _measures)
+    parts = (_runs, _drill, _people, _policy, _evidence, _monitoring, _measures)
     return {name: value for part in parts for name, value in part(cast).items()}
 
 
@@ -145,6 +148,16 @@ def _evidence(cast):
         "erasure": erasure,
         "export": export.id,
     }
+
+
+def _monitoring(cast):
+    for order in (11, 12, 13):
+        run(payment, cast.bot.actor, order=order, amount=9).reject("Paid before.", cast.rob.actor)
+    index.catch_up()
+    votes.follower.follow()
+    proposals.refresh()
+    made = dict(Proposal.objects.values_list("kind", "id"))
+    return {"guidance": made["guidance"], "proposed_rule": made["rule"]}
 
 
 def _measures(cast):

@@ -1,5 +1,5 @@
 #import "/audit/paper.typ": *
-#import "/audit/reports/attention.typ": attention
+#import "/audit/reports/attention.typ": attention, listing
 
 #show: paper.with(
   title: t("AI Act report") + ", " + data.period,
@@ -123,6 +123,7 @@
 #let duty(each) = context {
   let parts = duty-parts(each)
   block(above: 1.5em, breakable: measure(parts, width: 166mm).height > 110mm, parts)
+  for one in each.tables { listing(one, caption) }
   if each.attention != none { attention(each.attention, caption, bars, trend) }
 }
 

@@ -1,0 +1,75 @@
+"""Works out what to propose, in the background. Only a person acts on a proposal."""
+
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+
+from django.db import transaction
+
+from approvals import catalog, control
+from approvals.models import Vote
+from approvals.policy.drafts import digest
+from approvals.words import Effect
+from audit import log
+from audit.values import Json
+from oversight.monitoring import corrections, dial, drift, incidents
+from oversight.monitoring.facts import POLICY
+from oversight.monitoring.models import Change, Proposal
+from oversight.steering.profiles import Profile
+
+WINDOW = timedelta(days=30)
+LOCK = "proposals"  # A stream that is only ever locked.
+
+
+def refresh() -> None:
+    drift.measure()
+    found = {each.id: each for each in _proposals()}
+    if {each.id: each.evidence for each in Proposal.objects.all()} != {
+        id: each.evidence for id, each in found.items()
+    }:
+        with transaction.atomic():
+            log.lock(LOCK)
+            Proposal.objects.all().delete()
+            Proposal.objects.bulk_create(found.values())
+
+
+def _proposals() -> Iterator[Proposal]:
+    troubled = set[str]()
+    for incident, entries in incidents.evidence():
+        troubled |= {each.get(name, "") for each in entries for name in ("flow", "nested")}
+        for flow, found in incidents.proposed(incident, entries):
+            yield _proposal(incidents.RULE, flow, found, f"{incident} {found['tool']}")
+    # From the start of a day, so that the evidence does not change with each look.
+    start = (datetime.now(UTC) - WINDOW).replace(hour=0, minute=0, second=0, microsecond=0)
+    recent, state = Vote.objects.filter(time__gte=start, drill=False), control.current()
+    places = set(recent.values_list("flows", flat=True).distinct())
+    for flow in sorted({name for each in places for name in each.split(",")} & {*catalog.flows}):
+        profile = Profile(flow, state)
+        votes = recent.filter(flows__in=[each for each in places if f",{flow}," in each])
+        since = _last_changed(profile, start)
+        if any(catalog.tools[name].effect is not Effect.READ for name in profile.reach):
+            for kind, found in dial.proposed(profile, votes, since, flow in troubled):
+                yield _proposal(kind, flow, found)
+        own = votes.filter(flows__endswith=f",{flow},", time__gte=since)
+        for key, found in corrections.proposed(own):
+            yield _proposal(corrections.GUIDANCE, flow, found, key)
+
+
+def _last_changed(profile: Profile, start: datetime) -> datetime:
+    """What people thought of another model or prompt is no evidence for this one."""
+    for change in Change.objects.filter(time__gte=start).order_by("-time"):
+        changed = {each["flow"] for each in change.what if each["kind"] != POLICY}
+        if not changed.isdisjoint(_around(profile)):
+            return change.time
+    return start
+
+
+def _around(profile: Profile) -> set[str]:
+    inside, waiting = set[str](), [profile]
+    while waiting:
+        inside.add((each := waiting.pop()).name)
+        waiting += [nested for nested in each.nested if nested.name not in inside]
+    return inside | {*profile.scopes}
+
+
+def _proposal(kind: str, flow: str, evidence: Json, key: str = "") -> Proposal:
+    return Proposal(id=digest(kind, flow, key)[:16], kind=kind, flow=flow, evidence=evidence)
