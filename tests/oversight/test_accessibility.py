@@ -52,6 +52,7 @@ def test_no_page_breaks_wcag_2_2_aa(cast, site, page):
     for address in visits(cast, page, site):
         check(address, [] if address == "/inbox" else SHARED)
 
+    enter(page, cast.client("olga"))
     page.expected_statuses.add(404)
     page.goto(f"{site}/runs/none")
     check("An error page")

@@ -28,7 +28,9 @@ class Demo:
     def __init__(self, processes, **environment):
         # Without the tests' own flows, so that `demo` has to bring the shop along itself.
         environment["OVERSIGHT_FLOWS"] = ""
-        self.process = process = processes.start("demo", "--port", free_port(), **environment)
+        self.process = process = processes.start(
+            "demo", "--port", free_port(), "--no-history", **environment
+        )
         wait_for(lambda: process.poll() is not None or "Ctrl-C" in process.log.read_text())
         printed = process.log.read_text()
         assert process.poll() is None, printed
@@ -68,7 +70,8 @@ def test_a_refund_from_sign_in_to_a_verified_export(processes, page, tmp_path):
     with zipfile.ZipFile(export) as archive:
         entries = [orjson.loads(line) for line in archive.read("entries.jsonl").splitlines()]
     paying = [entry["type"] for entry in entries if entry.get("tool") == "pay_refund"]
-    assert paying == ["checkpoint.opened", "checkpoint.decided", "tool.intent", "tool.result"]
+    reviewed = ["checkpoint.opened", "checkpoint.seen", "checkpoint.decided"]
+    assert paying == [*reviewed, "tool.intent", "tool.result"]
 
 
 def test_it_opens_with_work_and_a_second_start_changes_nothing(processes):
