@@ -393,3 +393,16 @@ class Bookmark(models.Model):
 
     name = models.CharField(primary_key=True, max_length=20)
     position = models.BigIntegerField(default=0)
+
+
+class OutsideAgent(models.Model):
+    """A name under which an outside agent has held a conversation. See `approvals.outside`."""
+
+    name = models.CharField(primary_key=True, max_length=100)
+
+
+class CallPlace(models.Model):
+    """Which conversation holds an outside call, so that one id is reviewed once."""
+
+    key = models.CharField(primary_key=True, max_length=64)  # A keyed hash of its user and id.
+    run = models.CharField(max_length=32)

@@ -45,14 +45,14 @@ def start(
 ) -> str:
     """Returns the id of the new run, or of the one that this key has started before."""
     actor.require(*OPERATING)
-    _check_names(subjects, idempotency_key)
+    check_names(subjects, idempotency_key)
     body = {"input": _flow(actor, flow).stored_input(input), "subjects": sorted({*subjects})}
     if len(canonical(body["input"])) > MAX_INPUT_BYTES:
         raise TooLarge(
             _("A run's input may have at most %(most)s bytes.")
             % {"most": intcomma(MAX_INPUT_BYTES)}
         )
-    requester = _pseudonym(on_behalf_of) if on_behalf_of is not None else ""
+    requester = pseudonym_of(on_behalf_of) if on_behalf_of is not None else ""
     key = ""
     if idempotency_key is not None:
         key = keyed_hash("idempotency", f"{actor.id}/{idempotency_key}")
@@ -142,7 +142,7 @@ def _flow(actor: Actor, name: str) -> catalog.FlowSpec:
     return catalog.flows[name]
 
 
-def _check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
+def check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
     if len(subjects) > MAX_SUBJECTS:
         raise Invalid(_("A run may start with at most %(most)s subjects.") % {"most": MAX_SUBJECTS})
     for name in (*subjects, *([] if idempotency_key is None else [idempotency_key])):
@@ -153,7 +153,7 @@ def _check_names(subjects: Sequence[str], idempotency_key: str | None) -> None:
             )
 
 
-def _pseudonym(username: str) -> str:
+def pseudonym_of(username: str) -> str:
     # A misspelt name would quietly let that person decide their own request.
     if user := find_user(username.strip()):
         return user.pseudonym

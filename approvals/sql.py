@@ -94,6 +94,12 @@ OPEN_CHECKPOINT = Statement(
     SELECT *, 'pending', opened FROM given""",
 )
 
+PLACE_CALL = Statement(
+    "key text, run text",
+    """INSERT INTO approvals_callplace (key, run) SELECT key, run FROM given WHERE true
+    ON CONFLICT DO NOTHING""",
+)
+
 CLOSE_CHECKPOINT = Statement(
     "status text, at timestamptz, id text",
     """UPDATE approvals_checkpoint AS c SET status = g.status, closed = g.at,
@@ -131,6 +137,9 @@ READ_CHECKPOINT = """
     JOIN approvals_run r ON r.id = c.run_id
     JOIN audit_entry e ON e.stream = 'run/' || c.run_id AND e.seq >= c.seq
     WHERE c.id = ? ORDER BY e.seq"""
+
+FIND_CALL = "SELECT run FROM approvals_callplace WHERE key = ?"
+FIND_RUN = "SELECT id FROM approvals_run WHERE idempotency_key = ? AND idempotency_key > ''"
 
 LAST_TALLY = "SELECT seq, after, run FROM approvals_tally WHERE key = ? ORDER BY seq DESC LIMIT 1"
 FIRST_TALLY_SINCE = """

@@ -6,7 +6,7 @@ from typing import Any
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.utils.translation import gettext as _
 
-from approvals import catalog, control
+from approvals import catalog, control, outside
 from approvals.control import EVERYTHING, Freeze
 from approvals.models import Run
 from approvals.signals import run_ready
@@ -23,8 +23,8 @@ MAX_FREEZES = 200
 
 
 def set_dial(by: Actor, flow: str, dial: Dial, reason: str) -> None:
-    reason = _checked(by, reason)
-    if _flow(flow).plan_first and dial is Dial.POLICY:
+    reason = checked_reason(by, reason)
+    if not outside.is_agent(flow) and _flow(flow).plan_first and dial is Dial.POLICY:
         raise Invalid(
             _("The code of %(flow)s demands a plan first, and the dial cannot lift that.")
             % {"flow": flow}
@@ -37,7 +37,7 @@ def set_dial(by: Actor, flow: str, dial: Dial, reason: str) -> None:
 
 def halt(by: Actor, scope: str, reason: str) -> None:
     """No intent in the scope commits after this does. Runs are held, and calls in flight finish."""
-    reason = _checked(by, reason)
+    reason = checked_reason(by, reason)
     _require_scope(scope)
     with control.changing() as state:
         time = timestamp(datetime.now(UTC))
@@ -46,7 +46,7 @@ def halt(by: Actor, scope: str, reason: str) -> None:
 
 
 def lift_halt(by: Actor, scope: str, reason: str) -> None:
-    reason = _checked(by, reason)
+    reason = checked_reason(by, reason)
     with control.changing() as state:
         if state.get("halts", {}).pop(scope, None) is None:
             raise Stale(_("That halt has been lifted already."))
@@ -61,7 +61,7 @@ def freeze(
     by: Actor, scope: str, reason: str, start: datetime | None = None, end: datetime | None = None
 ) -> str:
     """Denies writes from `start`, or from now, until `end` or until it is lifted."""
-    reason, now = _checked(by, reason), datetime.now(UTC)
+    reason, now = checked_reason(by, reason), datetime.now(UTC)
     _require_scope(scope)
     start = max(start or now, now)
     if end and end <= start:
@@ -79,7 +79,7 @@ def freeze(
 
 
 def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
-    reason = _checked(by, reason)
+    reason = checked_reason(by, reason)
     with control.changing() as state:
         found = [each for each in state.get("freezes", []) if each["id"] == freeze_id]
         if not found:
@@ -88,7 +88,7 @@ def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
         _log(by, "freeze.lifted", found[0]["scope"], reason, id=freeze_id)
 
 
-def _checked(by: Actor, reason: str) -> str:
+def checked_reason(by: Actor, reason: str) -> str:
     by.require(Role.ADMIN)
     if not reason.strip() or len(reason) > MAX_REASON:
         raise Invalid(
@@ -105,9 +105,8 @@ def _flow(name: str) -> catalog.FlowSpec:
 
 def _require_scope(scope: str) -> None:
     # Workers may still run a flow that the code here has lost.
-    if scope != EVERYTHING and not (
-        scope.isidentifier() and Entry.objects.filter(flow=scope).exists()
-    ):
+    ran = scope.isidentifier() and Entry.objects.filter(flow=scope).exists()
+    if not (scope == EVERYTHING or ran or outside.is_agent(scope)):
         _flow(scope)
 
 

@@ -99,6 +99,10 @@ class Guard:
         return point == self.point and named and not (self.flows and self.flows.isdisjoint(flows))
 
 
+class outside(str):
+    """Names an outside agent or one of its tools to `@guard`, which cannot check the spelling."""
+
+
 def guard(
     *,
     before: Any = None,
@@ -118,16 +122,24 @@ def guard(
     if len(given) != 1:
         raise DefinitionError("A guard needs exactly one of before=, after= and before_finish=.")
     [(point, target)] = given
+    if asks_model and any(
+        isinstance(each, outside) for each in (*_listed(target), *_listed(flows))
+    ):
+        raise DefinitionError("A guard on an outside agent cannot ask a model.")
     callable_names = {EVERY_TOOL: None, DECIDE: None, **catalog.tools}
     targets = _names(target, catalog.flows if point == "before_finish" else callable_names, point)
     within = _names(flows, catalog.flows, "flows")
     return lambda function: Guard(function, point, targets, within, asks_model, timeout)
 
 
+def _listed(given: Any) -> list[Any]:
+    return [*given] if isinstance(given, list | tuple | set) else [given]
+
+
 def _names(given: Any, known: Mapping[str, Any], option: str) -> frozenset[str]:
-    listed = given if isinstance(given, list | tuple | set) else [given]
+    listed = _listed(given)
     names = frozenset(str(getattr(each, "__name__", each)) for each in listed)
     # A misspelt name would leave the real target unguarded.
-    if unknown := names - known.keys():
+    if unknown := names - known.keys() - {each for each in listed if isinstance(each, outside)}:
         raise DefinitionError(f"A guard's {option}= cannot be {min(unknown)}.")
     return names

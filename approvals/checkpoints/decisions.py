@@ -243,7 +243,7 @@ def _approval(actor: Actor, seen: Snapshot, decision: Decision, body: dict[str, 
 
 def _changes(opened: Event, decision: Decision) -> dict[str, Json]:
     if decision.arguments:
-        return edits.edit(catalog.loaded_tool(opened.entry["tool"]), opened, decision.arguments)
+        return edits.edit(opened, decision.arguments)
     if decision.steps:
         return narrow(opened.body["plan"], decision.steps)
     return {} if decision.result is None else edits.edit_result(opened, decision.result)

@@ -2,19 +2,22 @@
 
 from django.utils.translation import gettext as _
 
-from approvals.catalog import ToolSpec
+from approvals import catalog
+from approvals.catalog import Arguments
 from approvals.gate.bounds import is_number
 from audit.errors import Invalid, TooLarge
 from audit.events import Event
 from audit.values import Json, canonical
 
 MAX_ANSWER_BYTES = 2**20
+_TYPES = {str: "string", bool: "boolean", int: "number", float: "number"}
+_TYPES |= {list: "array", dict: "object"}
 
 
-def edit(tool: ToolSpec, opened: Event, given: dict[str, Json]) -> dict[str, Json]:
+def edit(opened: Event, given: dict[str, Json]) -> dict[str, Json]:
     """What the decision records about the edit. Empty if nothing really changes."""
-    before = tool.final_arguments(opened.body["arguments"])
-    after = tool.final_arguments(before.stored | given)
+    before = _final(opened, opened.body["arguments"])
+    after = _final(opened, before.stored | given)
     changed = [
         name
         for name, value in after.values.items()
@@ -27,6 +30,21 @@ def edit(tool: ToolSpec, opened: Event, given: dict[str, Json]) -> dict[str, Jso
     return {
         "arguments": before.stored | {name: after.stored[name] for name in changed},
         "raised": any(is_raised(before.values[name], after.values[name]) for name in changed),
+    }
+
+
+def _final(opened: Event, given: dict[str, Json]) -> Arguments:
+    if "call_id" not in opened.body:
+        return catalog.loaded_tool(opened.entry["tool"]).final_arguments(given)
+    schema = {"properties": outside_schemas(opened), "additionalProperties": False}
+    return Arguments(fitting(schema, given, "arguments"), given)
+
+
+def outside_schemas(opened: Event) -> dict[str, Json]:
+    """No code describes an outside tool, so each argument keeps the type that was proposed."""
+    return {
+        name: {"type": _TYPES[type(value)]} if value is not None else {}
+        for name, value in opened.body["arguments"].items()
     }
 
 

@@ -44,7 +44,7 @@ def _outdated(opened: Event, state: Control) -> bool:
         return False
     if (kind := Kind(opened.entry["kind"])) in (Kind.RESULT, Kind.QUESTION):
         return _stricter(foresight.of_consultation(state, body["flows"], kind), opened)
-    if "tool" not in body:
+    if "tool" not in body or body.get("plan", {}).get("prose"):
         return _stricter(foresight.of_plan(state, body["flows"], body["plan"])[0], opened)
     call = Proposal.recorded(opened.entry, body)
     ruling = state.judge(call)

@@ -38,6 +38,7 @@ class Plan(TypedDict):
     title: str
     ordered: bool
     steps: list[PlanStep]
+    prose: NotRequired[bool]  # An outside agent's. It gates the start, and binds no step.
 
 
 def exact_step(tool: str, effect: str, arguments: Arguments) -> PlanStep:

@@ -78,6 +78,7 @@ class Clause:
 class Contract:
     def __init__(self) -> None:
         self.plan: Plan | None = None
+        self.prose = False  # Whether a plan in prose was approved.
         self.clauses: list[Clause] = []
         self._refused: list[tuple[PlanStep, Refusal]] = []
         self._drawn_on: dict[str, Clause] = {}
@@ -92,6 +93,9 @@ class Contract:
         if closing.body.get("again"):
             return
         plan = closing.body.get("plan") or opened.body["plan"]
+        if plan.get("prose"):
+            self.prose = closing.verdict == "approve"
+            return
         departure, approval = opened.body.get("departure"), (opened, closing)
         steps = [departure["step"]] if departure else plan["steps"]
         if closing.verdict != "approve":

@@ -57,6 +57,17 @@ def admit_tool(step: Step, call: Call, guards: Guards) -> Event:
     )
 
 
+def admit_outside(step: Step, call: Call, guards: Guards, kind: Kind) -> Event:
+    return _pass(
+        step,
+        lambda passage: (
+            passage.ceiling()
+            or passage.deny_if_halted(call)
+            or (passage.prose_plan(call) if kind is Kind.PLAN else passage.tool(call, guards))
+        ),
+    )
+
+
 def admit_model(step: Step, call: Call, request: Shown, model: str, guards: Guards) -> Event:
     return _pass(
         step,

@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
-from approvals.checkpoints import requests
+from approvals.checkpoints import requests, votes
 from approvals.control import Control
 from approvals.gate import foresight, standing
 from approvals.gate.bounds import Plan
@@ -49,6 +49,13 @@ class Passage:
             return None
         body = {"scope": scope, "reason": self.state.halts[scope]["reason"]}
         return Outcome(event("run.held", body, root=self.step.flows[0], flow=self.step.flows[-1]))
+
+    def deny_if_halted(self, call: Call) -> Outcome | None:
+        """For an outside agent, which cannot be put to sleep until the halt is lifted."""
+        if (held := self.hold()) is None:
+            return None
+        ground = Ground(Verdict.DENY, "halt", f"Halted: {held.event.body['reason']}")
+        return self.deny(Ruling.of([ground]), self._shown(call), effect=call.effect.value)
 
     def ceiling(self, spends: bool = False) -> Outcome | None:
         """Ends the run. A flow that could catch this could also go on for ever."""
@@ -99,7 +106,7 @@ class Passage:
 
     def _judge(self, call: Call) -> tuple[Ruling, RunPast]:
         facts = call.preview["facts"] if call.preview else {}
-        known = (call.arguments.values, facts, call.notes.get("origins"))
+        known = (call.arguments.values, facts, call.notes.get("origins"), call.notes.get("context"))
         proposal = Proposal(call.tool, call.effect, self.step.flows, *known)
         journal = self.step.journal
         counted = any(intent.body["key"] == call.key for intent in self.step.all("tool.intent"))
@@ -121,7 +128,8 @@ class Passage:
         contract = self.step.journal.history.contract
         if call.effect is not Effect.READ:
             place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
-            if place is None and (call.plan_first or self.state.demands_plan(self.step.flows)):
+            unplanned = place is None and not contract.prose
+            if unplanned and (call.plan_first or self.state.demands_plan(self.step.flows)):
                 return self.deny(Ruling.of([_NO_PLAN]), shown, effect=effect)
             if isinstance(place, Refusal):
                 return self._refuse(place, shown, rule="plan", effect=effect)
@@ -233,6 +241,25 @@ class Passage:
     def plan(self, plan: Plan) -> Outcome:
         ruling, then = foresight.of_plan(self.state, self.step.flows, plan)
         return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": self.step.flows}, ruling)
+
+    def prose_plan(self, call: Call) -> Outcome:
+        """The call that presents a plan in prose. It always asks, unless a rule denies it."""
+        ruling, shown, effect = self._judge(call)[0], self._shown(call), call.effect.value
+        if ruling.verdict is Verdict.DENY:
+            return self.deny(ruling, shown, effect=effect)
+        plan = Plan(title=(call.preview or {}).get("summary", ""), ordered=False, steps=[])
+        plan["prose"] = True
+        asked, last = foresight.of_departure(self.state, self.step.flows, ruling), self.step.last
+        asked = foresight.of_plan(self.state, self.step.flows, plan)[0].with_grounds(
+            asked.grounds[1:]
+        )
+        given = last.body["votes"] if last and last.verdict == "approve" else []
+        if not (last and given and votes.satisfied(asked.needs, given, asked.handling)):
+            return self._ask(Kind.PLAN, shown | {"plan": plan, "then": []}, asked, effect=effect)
+        deadline = standing.deadline(self.step.all("checkpoint.opened")[-1], asked)
+        fields = {name: last.entry[name] for name in ("checkpoint", "digest", "effect")}
+        body = {**shown, "key": call.key, "repeatable": False}
+        return self._intent("tool.intent", body, asked, deadline, fields, shown)
 
     def consultation(self, kind: Kind, shown: Shown) -> Outcome:
         ruling = foresight.of_consultation(self.state, self.step.flows, kind)

@@ -31,6 +31,7 @@ def begin(
     undoes: str | None = None,
     files: Iterable[str] = (),
     state: Control | None = None,
+    outside: bool = False,
 ) -> str:
     """Returns the run's id. The key is a keyed hash, and each subject one with its step.
 
@@ -38,7 +39,7 @@ def begin(
     """
     run_id = new_id()
     head = Head(stream_of(run_id))
-    about = {"on_behalf_of": on_behalf_of or None, "undoes": undoes}
+    about = {"on_behalf_of": on_behalf_of or None, "undoes": undoes, "outside": outside or None}
     about |= versions.drawn(state, flow) if state else {}
     seen = [Change(sql.CONTROL_AS_SEEN, (state.revision,))] if state else []
     started = event("run.started", body, started_by, root=flow, flow=flow, **about)

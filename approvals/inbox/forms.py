@@ -9,6 +9,7 @@ from pydantic import PydanticUserError
 
 from approvals import catalog
 from approvals.checkpoints.decisions import Decision, verdicts_for
+from approvals.checkpoints.edits import outside_schemas
 from approvals.inbox.fields import TypedText
 from approvals.inbox.inputs import ABSENT, Input, Part, Place, part_for
 from approvals.inbox.plans import Step, Steps, argument_schemas
@@ -42,6 +43,8 @@ class DecisionForm(forms.Form):
     def _arguments(self, opened: Event) -> dict[str, Part]:
         editable = opened.body.get("editable", ())
         schemas = argument_schemas(opened.entry["tool"]) if editable else {}
+        if "call_id" in opened.body:
+            schemas = outside_schemas(opened)
         return {
             name: part_for(
                 Place(self, f"arguments.{name}", label_of(name), opened.body["arguments"][name]),

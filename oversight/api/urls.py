@@ -12,6 +12,7 @@ from django.views.decorators.http import require_safe
 from audit.access import PEOPLE, Actor, actor_of, role_required
 from oversight.api.failures import explaining_methods, reply_to
 from oversight.api.routes import ANY_ROLE, api
+from oversight.gateway import routes as gate
 
 
 @require_safe
@@ -36,6 +37,7 @@ def _served(view: Any) -> Any:
     return csrf_exempt(never_cache(explaining_methods(view)))
 
 
+api.add_router("/gate", gate.router)
 _routes: list[Any] = [*api.urls[0], path("openapi.json", document, name="openapi-json")]
 for _route in _routes:
     # They check a token themselves, and a program is not helped by the sign-in page.

@@ -6,6 +6,7 @@ from copy import deepcopy
 from typing import Any, NamedTuple, cast
 
 from approvals import catalog
+from approvals.gate.journal import Journal
 from approvals.gate.steps import Call, Guarded, Step
 from approvals.policy.verdicts import Ground, Proposal, Ruling
 from approvals.words import Verdict
@@ -68,9 +69,16 @@ class Guarding:
     """The guards at one point of one step."""
 
     def __init__(self, frame: Frame, key: str, point: Point, name: str, kinds: Kinds = ALL) -> None:
-        self.frame, self.key, self.name = frame, key, name
+        self.frame, self.key = frame, key
+        self.watch(frame.replay.journal, frame.flows, point, name, kinds)
+
+    def watch(
+        self, journal: Journal, flows: tuple[str, ...], point: Point, name: str, kinds: Kinds
+    ) -> None:
+        """Enough for the guards that ask no model, which take no step of their own."""
+        self.journal, self.flows, self.name = journal, flows, name
         known = cast(Sequence[Guard], catalog.guards.values())
-        watching = (each for each in known if each.watches(point, name, frame.flows))
+        watching = (each for each in known if each.watches(point, name, flows))
         # Code first: what it denies is never shown to a model.
         self.guards = sorted(
             (each for each in watching if each.probabilistic in kinds),
@@ -168,7 +176,7 @@ class Guarding:
         def run() -> Any:
             _answers.set(answers if guard.probabilistic else None)
             shown = deepcopy((arguments, result))
-            return guard(GuardedCall(self.name, *shown, self.frame.flows, self._earlier))
+            return guard(GuardedCall(self.name, *shown, self.flows, self._earlier))
 
         while isinstance((ended := attempt(run, guard.timeout)).error, _Unanswered):
             if len(answers) >= MAX_QUESTIONS:
@@ -197,7 +205,7 @@ class Guarding:
             raise _failed(guard, f"Its value does not fit: {error}") from None
 
     def _earlier(self) -> list[Returned]:
-        returned = self.frame.replay.journal.history.returned.values()
+        returned = self.journal.history.returned.values()
         intents = sorted((each for tool in returned for each in tool), key=lambda each: each.time)
         calls = (Proposal.recorded(intent.entry, intent.body) for intent in intents)
         return [Returned(call.tool, deepcopy(call.args)) for call in calls]

@@ -42,7 +42,7 @@ class Preparation:
             # The first attempt may have changed what a fresh preview would say.
             call = self._call(arguments, earlier.body["preview"])
         else:
-            given = _on_record(self.step.events)
+            given = on_record(self.step.events)
             arguments = (
                 self.tool.final_arguments(proposed) if given is None else self._recorded(given)
             )
@@ -108,7 +108,7 @@ def preview_of(tool: "Tool[..., Any]", stored: dict[str, Json]) -> Preview | Non
     return dict(preview)
 
 
-def _on_record(events: list[Event]) -> dict[str, Json] | None:
+def on_record(events: list[Event]) -> dict[str, Json] | None:
     """The arguments before any guard's rewrite. Once recorded, they count over the flow's own:
     a default may differ each time, and a reviewer may have edited them."""
     given: dict[str, Json] | None = None

@@ -11,6 +11,7 @@ from collections.abc import Callable
 from django.db import connections
 
 from audit.errors import Refused
+from oversight.site.turns import THREADS
 
 logger = logging.getLogger(__name__)
 
@@ -38,8 +39,9 @@ def require_free(port: int) -> None:
 
 
 def serve(port: int, on_ready: Callable[[str], None]) -> None:
-    web = ["--interface", "wsgi", "--host", HOST, "--port", str(port), "--blocking-threads", "8"]
-    web += ["--no-ws", "--log-level", "error", "--workers-kill-timeout", "5"]
+    web = ["--interface", "wsgi", "--host", HOST, "--port", str(port), "--no-ws"]
+    web += ["--blocking-threads", str(THREADS)]
+    web += ["--log-level", "error", "--workers-kill-timeout", "5"]
     modules = {
         "web server": ["granian", *web, "oversight.site.wsgi:application"],
         "worker": ["oversight", "worker"],

@@ -4,5 +4,7 @@ import os
 
 from django.core.wsgi import get_wsgi_application
 
+from oversight.site.turns import taking_turns
+
 os.environ["DJANGO_SETTINGS_MODULE"] = "oversight.site.settings"
-application = get_wsgi_application()
+application = taking_turns(get_wsgi_application())

@@ -1,0 +1,1 @@
+"""Outside agents pass through the same gate as flows (docs/gateway.md)."""
