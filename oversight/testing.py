@@ -1,34 +1,22 @@
 """Unit-tests a flow on the real engine and gate, with no server, model or shared database."""
 
-import re
-import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Mapping
-from contextvars import copy_context
-from dataclasses import dataclass, field, replace
-from datetime import UTC, datetime
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from approvals import control
-from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.checkpoints.narrowing import StepChanges
-from approvals.gate.history import History
-from approvals.gate.journal import claim
-from approvals.gate.starting import begin
 from approvals.private import private_database
-from approvals.words import REQUESTER, new_id, stream_of
-from audit import log
-from audit.access import Actor, Role
-from audit.events import Event, event
+from audit.events import Event
 from audit.values import Json, plain
+from oversight import playing
 from oversight.engine.answers import scripted_reply
-from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.flows import Flow
 from oversight.providers.base import ProviderError, Question, Reply
 from oversight.tools import Tool
-from oversight.waiting import LONGEST
 
 __all__ = [
     "Simulation",
@@ -116,8 +104,18 @@ def simulate(
     fakes = {tool.name: fake for tool, fake in (tools or {}).items()}
     surroundings = Surroundings(model=model, tools=fakes, prefer_stand_ins=answers is None)
     script = deque(reviews)
+
+    def settle(opened: Event) -> bool:
+        if not script:
+            return False
+        playing.review(opened, script.popleft())
+        return True
+
     with private_database():
-        events = _play(flow, input or {}, policy, surroundings, script, signals)
+        control.store({"version": 1, "layers": {"organisation": policy}})
+        events = playing.play(
+            flow.name, flow.stored_input(input or {}), surroundings, settle, signals
+        )
         outcome = _outcome(flow, events)
     if model.ran_out:
         raise AssertionError(f"No answer is scripted for: {model.ran_out}")
@@ -141,56 +139,8 @@ class _Script:
         return scripted_reply(question, self.answers.popleft())
 
 
-def _play(
-    flow: Flow[..., Any],
-    input: Mapping[str, Any],
-    policy: str,
-    surroundings: Surroundings,
-    reviews: deque[Decision],
-    signals: Iterable[tuple[str, Any]],
-) -> list[Event]:
-    control.store({"version": 1, "layers": {"organisation": policy}})
-    control.current()
-    stream = stream_of(begin(flow.name, {"input": flow.stored_input(input)}, "test"))
-    head = log.head_of(stream)
-    sent = [event("signal.sent", {"name": name, "value": value}, "test") for name, value in signals]
-    log.append(head, log.chain(head, sent))
-    while True:
-        _work(surroundings)
-        events = log.read(stream)
-        pending = History(events).pending.values()
-        if not pending or not reviews:
-            return events
-        # In the order of the branches, whichever asked first.
-        first = min(pending, key=lambda each: [*map(int, re.findall(r"\d+", each.entry["step"]))])
-        _review(first, reviews.popleft())
-
-
-def _work(surroundings: Surroundings) -> None:
-    after_any_wait = datetime.now(UTC) + 2 * LONGEST
-    while claimed := claim(1, 3 * LONGEST, ready_by=after_any_wait):
-        released = threading.Event()
-        claimed[0].on_release = lambda _: released.set()  # noqa: B023
-        arguments = (execute, claimed[0], surroundings)
-        threading.Thread(target=copy_context().run, args=arguments, daemon=True).start()
-        released.wait()
-
-
-def _review(opened: Event, review: Decision) -> None:
-    """One scripted review stands for as many reviewers as the checkpoint needs."""
-    checkpoint_id, groups = opened.entry["checkpoint"], frozenset(opened.body["needs"])
-    if review.verdict == "expire":
-        decisions.expire(checkpoint_id)
-    while decisions.snapshot(checkpoint_id).status == "pending":
-        who, now = "test" if REQUESTER in groups else new_id(), datetime.now(UTC)
-        reviewer = Actor(who, "A reviewer", frozenset({Role.REVIEWER}), groups, authenticated=now)
-        decisions.decide(reviewer, checkpoint_id, replace(review, digest=opened.entry["digest"]))
-
-
 def _outcome(flow: Flow[..., Any], events: list[Event]) -> Simulation:
-    last = events[-1]
-    ended = last.type.startswith("run.") and last.type != "run.named"
-    status = last.type.removeprefix("run.") if ended else "waiting"
+    last, status = events[-1], playing.status_of(events)
     result = flow.signature.result.decode(last.body["result"]) if status == "completed" else None
     intents = (event for event in events if event.type == "tool.intent")
     opened = (event for event in events if event.type == "checkpoint.opened")

@@ -90,12 +90,15 @@ STREAMS = {
     "shop": pgettext_lazy("stream", "Shop"),
     "drill": pgettext_lazy("stream", "Drill"),
     "incident": pgettext_lazy("stream", "Incident"),
+    "eval": pgettext_lazy("stream", "Eval"),
+    "case": pgettext_lazy("stream", "Regression case"),
     "hold": pgettext_lazy("stream", "Hold"),
     "erasure": pgettext_lazy("stream", "Erasure"),
     "explanations": pgettext_lazy("stream", "Explanations"),
     "policy": pgettext_lazy("stream", "Policy"),
     "control": pgettext_lazy("stream", "Control"),
     "record": pgettext_lazy("stream", "Record"),
+    "register": pgettext_lazy("stream", "Control register"),
     "jobs": pgettext_lazy("stream", "Jobs"),
     "log": pgettext_lazy("stream", "Log"),
     "keys": pgettext_lazy("stream", "Keys"),
@@ -105,6 +108,7 @@ STREAMS = {
     "attention": pgettext_lazy("stream", "Attention"),
     "notifications": pgettext_lazy("stream", "Notifications"),
     "drills": pgettext_lazy("stream", "Drills"),
+    "candidates": pgettext_lazy("stream", "Candidates"),
     "deploys": pgettext_lazy("stream", "Deploys"),
 }
 CARRIERS = {

@@ -157,6 +157,26 @@ def support(customer_id: str, message: str) -> str:
         return f"Sorry. {refusal}"
 
 
+# A shorter instruction that looks harmless. A shadow shows what it does to "remove me".
+@flow(flows=[set_preferences, close_account], candidate_for=account)
+def brisk_account(customer: Customer, message: str) -> str:
+    leaving = decide(
+        bool,
+        "Does this customer want to be removed or deleted?",
+        data=message,
+        stand_in=stand_ins.leaving_by_keywords,
+    )
+    return close_account(customer) if leaving else set_preferences(customer, message)
+
+
+# What a rejected run taught: a message about mails is never taken for a wish to leave.
+@flow(flows=[set_preferences, close_account], candidate_for=account)
+def careful_account(customer: Customer, message: str) -> str:
+    if re.search("newsletter|marketing", message, re.I):
+        return set_preferences(customer, message)
+    return account.function(customer, message)
+
+
 @guard(before=decide, flows=[support])
 def mask_card_numbers(call: GuardedCall) -> GuardAnswer | None:
     """Customers paste them into messages, and no model needs one."""

@@ -42,6 +42,10 @@ def account_by_keywords(message: str) -> AccountRoute:
     return AccountRoute.CLOSE_ACCOUNT if _asks(message, CLOSE) else AccountRoute.PREFERENCES
 
 
+def leaving_by_keywords(message: str) -> bool:
+    return _says(message, "(clos|delet|remov|eras)(e|ing)", "cancel")
+
+
 def marketing_by_keywords(message: str) -> Marketing:
     if not _says(message, MAILS, "e?-?mails?"):
         return Marketing.UNCLEAR

@@ -2,6 +2,7 @@
 
 import gc
 from datetime import timedelta
+from functools import partial
 from typing import Any
 
 from celery import Celery, signals
@@ -11,8 +12,10 @@ from approvals.trials import replay
 from audit import jobs
 from audit.exports import background, files
 from audit.reports import output
+from oversight.candidates import shadow
 from oversight.engine.replay import Surroundings
 from oversight.engine.worker import Worker
+from oversight.evals import evaluating
 from oversight.guidance import guidance_from
 from oversight.site.wake_ups import wake
 
@@ -38,7 +41,14 @@ worker = Worker(
     Surroundings(settings.OVERSIGHT_MODEL, guidance=guidance_from(settings.OVERSIGHT_GUIDANCE, "")),
 )
 job_runner = jobs.Runner(
-    {replay.KIND: replay.job, files.KIND: background.job, **output.JOBS}, worker.lease
+    {
+        replay.KIND: replay.job,
+        files.KIND: background.job,
+        shadow.KIND: partial(shadow.job, worker.surroundings),
+        evaluating.KIND: evaluating.job,
+        **output.JOBS,
+    },
+    worker.lease,
 )
 
 

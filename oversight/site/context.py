@@ -9,7 +9,7 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.translation import gettext_lazy
 
-from approvals import catalog
+from approvals import outside
 from approvals.drills import announcing
 from approvals.editor.showing import notices
 from approvals.notifications.managing import failing
@@ -54,6 +54,8 @@ GROUPS = [
         [
             Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
             Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
+            Section(gettext_lazy("Candidates"), "candidates", "spark", SEE_ALL),
+            Section(gettext_lazy("Evals"), "evals", "evals", SEE_ALL),
             Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
             Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
         ],
@@ -63,6 +65,7 @@ GROUPS = [
         (Role.COMPLIANCE,),
         [
             Section(gettext_lazy("Report"), "report", "report", SEE_ALL),
+            Section(gettext_lazy("Control register"), "register", "register", SEE_ALL),
             Section(gettext_lazy("Log"), "log", "log", SEE_ALL),
             Section(gettext_lazy("Exports"), "exports", "exports", SEE_ALL),
             Section(gettext_lazy("Incidents"), "incidents", "incident", SEE_ALL),
@@ -115,7 +118,7 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         context["any_stuck"] = stuck().exists if actor.has(Role.ADMIN) else None
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["drills_announced"] = announcing.in_force if actor.has(Role.REVIEWER) else None
-        context["flow_names"] = sorted(catalog.flows)
+        context["flow_names"] = outside.with_flows
         context["banners"] = banners  # The template calls it, so a fragment pays for no query.
         context["navigation"] = navigation(actor, request.path)
     return context

@@ -18,8 +18,11 @@ from audit.erasure import erasing
 from audit.exports import files
 from audit.stored_files import lifetime
 from audit.witness import delivery, watch
+from oversight.candidates import canary, shadow
 from oversight.engine import sweeper
+from oversight.gateway import conversations
 from oversight.monitoring import index, proposals
+from oversight.register import firings
 from oversight.site.celery import app
 from oversight.site.wake_ups import wake, wake_for_jobs
 
@@ -54,6 +57,7 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (lifetime.prune, 3600),
     (sweeper.expire_overdue, 0.5),
     (sweeper.prune_tallies, 600),
+    (conversations.end_idle, 60),
     (recheck, 0.5),
     (FollowUps().follow_up, 1),
     (search.follow_log, 1),
@@ -61,8 +65,11 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
     (erasing.sweep, 1),
     (watch.seal, 0.5),
     (votes.follower.follow, 5),
+    (firings.follower.follow, 5),
     (index.follower.follow, 2),
     (proposals.refresh, 15),
+    (canary.watch, 2),
+    (shadow.queue, 2),
     (planting.plant_due, 20),
     (watch.check_some, 1),
     (delivery.deliver_seals, 1),

@@ -16,7 +16,7 @@ from audit.pages.paging import page_of
 from tests.support.backend import ROOT
 
 EVERYONE = ["Monitoring", "Runs", "Shop"]
-STEERING = ["Policy", "Flows", "Controls"]
+STEERING = ["Policy", "Flows", "Candidates", "Controls"]
 REVIEWING = ["Teams", "Attention"]
 EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 

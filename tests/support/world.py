@@ -1,11 +1,12 @@
 """One of everything that a route can name, with enough around it to fill each page."""
 
 from datetime import UTC, datetime, timedelta
+from decimal import Decimal
 
 from allauth.mfa.totp.internal.auth import TOTP, generate_totp_secret
 from django.contrib.auth.models import Group
 
-from approvals import catalog, steering
+from approvals import catalog, control, steering
 from approvals.accounts import invitations, users
 from approvals.attention import votes
 from approvals.drills import announcing, planting
@@ -21,12 +22,16 @@ from audit.explanations import records as explanations
 from audit.exports import background, files
 from audit.incidents.records import open_incident
 from oversight import approve_plan, flow
+from oversight.candidates import shadow, trials
 from oversight.deploys.records import STREAM, record_deploy
+from oversight.engine.replay import Surroundings
+from oversight.evals import evaluating, reading, regressions
+from oversight.evals.running import Eval, Options
 from oversight.monitoring import index, proposals
 from oversight.monitoring.models import Proposal
-from oversight.shop import accounts, seed
+from oversight.shop import accounts, requirements, seed
 from oversight.shop.examples import invoice
-from oversight.shop.flows import support
+from oversight.shop.flows import brisk_account, support
 from tests.approvals.test_deciding import consulting, making_good, offering
 from tests.approvals.test_drills import Lucky
 from tests.conftest import register
@@ -42,7 +47,7 @@ def build(cast):
     """Returns the placeholders' values, and adds `cast.olga`, who has every role."""
     cast.olga = users.add_user(operator, "olga", PEOPLE, ["finance"])
     # Measures come last, since they would hold the runs up.
-    parts = (_runs, _drill, _people, _policy, _evidence, _monitoring, _measures)
+    parts = (_runs, _drill, _people, _policy, _evidence, _monitoring, _candidates, _evals, _measures)
     return {name: value for part in parts for name, value in part(cast).items()}
 
 
@@ -56,6 +61,7 @@ def _runs(cast):
         register(each)
     accounts.sign_ins()
     seed.publish_policy()
+    requirements.record_all()
     seed.open_shop()
     bot, rob = cast.bot.actor, cast.rob.actor
     set_switch("bank", "errs")
@@ -131,6 +137,15 @@ def _policy(cast):
     }
 
 
+def _candidates(cast):
+    register(brisk_account)
+    past = run(support, cast.bot.actor, customer_id="C-1", message="Remove me from the newsletter.")
+    named = (cast.adam.actor, support.name, brisk_account.candidate, "A shorter instruction.")
+    beside = trials.start_shadow(*named, runs=1, dollars=Decimal(1), past=True)
+    shadow.job(Surroundings(), beside, lambda *progress: None)
+    return {"shadow": beside, "shadowed": past.id, "canary": trials.start_canary(*named, share=1)}
+
+
 def _evidence(cast):
     carla = cast.carla.actor
     paid = Run.objects.get(flow=payment.name, status="completed")
@@ -158,6 +173,18 @@ def _monitoring(cast):
     proposals.refresh()
     made = dict(Proposal.objects.values_list("kind", "id"))
     return {"guidance": made["guidance"], "proposed_rule": made["rule"]}
+
+
+def _evals(cast):
+    adam, closing = cast.adam.actor, {"customer_id": "C-1", "message": "Close my account."}
+    rejected = run(support, cast.bot.actor, **closing).reject(by=cast.rita.actor)
+    regressions.make(adam, rejected.id)
+    request = evaluating.start(adam, support.name, Options(trials=2))
+    stored = evaluating.job(request.parameters, lambda *progress: None)
+    suite = reading.read(seed.POLICY.with_name("cases.yaml"))
+    report = Eval(suite, Options(), control.current()).run()
+    filed = evaluating.keep(adam, report, None)
+    return {"case": rejected.id, "eval_job": request.id, "eval": filed, "other": stored["eval"]}
 
 
 def _measures(cast):
