@@ -74,12 +74,15 @@ def report(_: int) -> dict[str, float]:
     from audit.reports import document, pdf, tally
     from audit.reports.figures import FIGURES
     from audit.reports.scope import Scope
+    from oversight.register import firings
 
     today, counted = datetime.now(UTC).date(), {}
     whole = Scope(today - timedelta(DAYS), today)
     refunds = Scope(whole.since, today, ("refund",))
     figures = cost("size check", lambda: tally.is_large(whole))
     figures |= cost("index the votes, once", votes.follower.follow)
+    figures |= cost("index the controls' firings, once", firings.follower.follow)
+    figures |= cost("firings, all flows", lambda: firings.fired(["support", "payout", *ROUTES]))
     figures |= cost("attention, all flows", lambda: Counting(whole).figures())
     figures |= cost("attention, one nested flow", lambda: Counting(refunds).figures())
     figures |= cost("count all flows", lambda: tally.count(whole))

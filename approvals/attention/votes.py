@@ -38,7 +38,9 @@ def _rows(leaves: dict[int, int]) -> list[Vote]:
     events = {entry.id: entry.event() for entry in entries.iterator(100)}
     votes = {id: vote for id, vote in events.items() if vote.entry.get("kind") in KINDS}
     opened = _requests({vote.entry.get("checkpoint", "") for vote in votes.values()})
-    entered = _entered({each["stream"] for each in opened.values() if each["step"].count(".") > 1})
+    entered = entered_in(
+        {each["stream"] for each in opened.values() if each["step"].count(".") > 1}
+    )
     keys, sittings, rows = Keys(), _Sittings(), []
     for id, vote in votes.items():
         if (asked := opened.get(vote.entry.get("checkpoint", ""))) is None:
@@ -56,7 +58,7 @@ def _rows(leaves: dict[int, int]) -> list[Vote]:
             time=vote.time,
             actor=actor,
             kind=asked["kind"],
-            flows=f",{','.join(_flows(asked, entered))},",
+            flows=f",{','.join(flows_around(asked, entered))},",
             outcome=outcome,
             seconds=None if seen_ms is None else min(round(took), LONGEST),
             quick=outcome == APPROVED and took <= QUICK.total_seconds(),
@@ -84,14 +86,14 @@ def _requests(ids: set[str]) -> dict[str, dict[str, Any]]:
     return {entry["checkpoint"]: entry for entry in entries}
 
 
-def _entered(streams: set[str]) -> dict[tuple[str, str], str]:
+def entered_in(streams: set[str]) -> dict[tuple[str, str], str]:
     """Each nested flow in these runs, by stream and step."""
     found = Entry.objects.filter(has("type", "flow.entered"), stream__in=streams)
     entries = map(orjson.loads, found.values_list("line", flat=True))
     return {(entry["stream"], entry["step"]): entry["nested"] for entry in entries}
 
 
-def _flows(asked: dict[str, Any], entered: dict[tuple[str, str], str]) -> list[str]:
+def flows_around(asked: dict[str, Any], entered: dict[tuple[str, str], str]) -> list[str]:
     """An entry names only its outermost and innermost flow. Step keys tell those between."""
     steps = accumulate(asked["step"].split("."), "{}.{}".format)
     between = filter(None, (entered.get((asked["stream"], step)) for step in steps))

@@ -10,6 +10,7 @@ from approvals.editor.changes import keyed
 from approvals.models import Draft
 from approvals.policy import checks, difference, drafts, managed, publishing
 from approvals.policy.loosening import may_loosen
+from approvals.policy.losses import Loss, losses
 from approvals.policy.parse import parse
 from approvals.policy.rules import MANAGED, Layer, Rule, flow_of
 from approvals.policy.sentences import layer_title, sentence, settings_sentences
@@ -52,6 +53,10 @@ class Text:
     @cached_property
     def findings(self) -> list[checks.Finding]:
         return checks.findings(self.text, self.layer)
+
+    @cached_property
+    def losses(self) -> list[Loss]:
+        return losses(self.text, self.layer) if self.parsed else []
 
     @property
     def blocked(self) -> bool:

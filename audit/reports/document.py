@@ -2,6 +2,8 @@
 
 from datetime import date, datetime
 
+from django.conf import settings
+from django.utils.module_loading import import_string
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_noop, ngettext
 
@@ -94,7 +96,9 @@ class _Builder:
         self.counted, self.counts = counted, counted["counts"]
         self.scope = Scope.read(counted["scope"])
         self.state, self.record = InForce(self.scope), record.read()
+        self.register = import_string(settings.REGISTER_SECTION)(self.scope)
         self.gaps = gaps.find(counted, self.state, self.record)
+        self.gaps += [("9(2)", words) for words in self.register["gaps"]]
         self.controls = {
             name: [said.plain() for said in find(self.state)] for name, find in CONTROLS.items()
         }
@@ -118,6 +122,7 @@ class _Builder:
             "gaps": distinct[:FIRST_GAPS],
             "more_gaps": len(distinct[FIRST_GAPS:]),
             "record": self._record(),
+            "register": self.register,
             "articles": [self._article(article) for article in articles()],
             "policy": self.state.rules(),
         }

@@ -11,6 +11,7 @@ import uuid
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from datetime import date
+from functools import partial
 from hashlib import sha256
 from typing import Any, TypeVar
 
@@ -53,6 +54,11 @@ def _calls(function: Callable[..., Any]) -> Iterator[tuple[ast.Call, int, dict[s
     for node in ast.walk(tree):
         if isinstance(node, ast.Call):
             yield node, first_line + node.lineno - 2, names
+
+
+def calls_in(function: Callable[..., Any]) -> Iterator[tuple[ast.Call, Callable[[ast.AST], Any]]]:
+    """Each call in its source, with a function that tells what a name there stands for."""
+    return ((call, partial(_resolve, names=names)) for call, _, names in _calls(function))
 
 
 def require_steady(function: Callable[..., Any]) -> None:

@@ -95,6 +95,7 @@ INSTALLED_APPS = [
     "approvals",
     "audit",
     "oversight.monitoring",
+    "oversight.register",
     *(["oversight.shop"] if SHOP else []),
     "allauth.account",
     "allauth.mfa",
@@ -147,6 +148,8 @@ WHITENOISE_USE_FINDERS = True
 POLICY_IN_WORDS = "approvals.policy.sentences.layer_sentences"  # For the report.
 ATTENTION_COUNTS = "approvals.attention.counting.for_report"
 ATTENTION_SECTION = "approvals.attention.section.build"
+REGISTER_SECTION = "oversight.register.wording.for_report"
+REGISTER_LOSSES = "oversight.register.standing.losses"
 MONITORING_COUNTS = "oversight.monitoring.section.count"
 MONITORING_TABLES = "oversight.monitoring.section.build"
 

@@ -292,7 +292,7 @@ def test_load_refuses_errors_and_prints_warnings(db, tmp_path):
     assert control.current().layers == {"flow:payment": SMALL}
 
 
-def test_check_fails_on_errors_and_when_strict_on_warnings(tmp_path):
+def test_check_fails_on_errors_and_when_strict_on_warnings(db, tmp_path):
     wrong, odd = saved(
         tmp_path, wrong="rules:\n- deny: pay\n  a: 1\n  b: 2", odd="rules:\n- ask: x"
     )

@@ -231,6 +231,9 @@ ROUTES = [
     call("POST", "/runs/{run}/signals", ADMIN | AGENT, name="paid", value=1),
     call("POST", "/files", OPERATING, 422),  # It lacks a File-Name.
     call("GET", "/files/{file}", PEOPLE | AGENT),
+    call("POST", "/gate/ask", AGENT, 422),  # These lack the name of an agent.
+    *(call("POST", f"/gate/{what}", AGENT, 422) for what in ("wait", "report", "cancel", "note")),
+    call("POST", "/gate/end", AGENT, agent="helper", conversation="one"),
     call("GET", "/checkpoints", PEOPLE | AGENT),
     call("GET", "/checkpoints/{action}", PEOPLE | AGENT),
     call("POST", "/checkpoints/{action}/decision", REVIEWER, verdict="approve", digest="{digest}"),

@@ -47,7 +47,17 @@ def build(cast):
     """Returns the placeholders' values, and adds `cast.olga`, who has every role."""
     cast.olga = users.add_user(operator, "olga", PEOPLE, ["finance"])
     # Measures come last, since they would hold the runs up.
-    parts = (_runs, _drill, _people, _policy, _evidence, _monitoring, _candidates, _evals, _measures)
+    parts = (
+        _runs,
+        _drill,
+        _people,
+        _policy,
+        _evidence,
+        _monitoring,
+        _candidates,
+        _evals,
+        _measures,
+    )
     return {name: value for part in parts for name, value in part(cast).items()}
 
 

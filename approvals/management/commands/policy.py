@@ -3,14 +3,15 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from django.db import connection
+from django.db import OperationalError, connection
 
 from approvals import catalog
 from approvals.control import Control
+from approvals.policy import importing, versions
 from approvals.policy.checks import findings
-from approvals.policy.parse import MAX_CHARACTERS, parse
+from approvals.policy.losses import losses
+from approvals.policy.parse import MAX_CHARACTERS, parse, read
 from approvals.policy.rules import ORGANISATION, flow_layer
-from approvals.policy.versions import publish
 from approvals.trials import cases, replay
 from approvals.trials.report import Summary
 from audit import commands
@@ -18,10 +19,12 @@ from audit.access import operator
 from audit.errors import Invalid, Refused
 from audit.jobs import Progress
 from audit.models import Entry
+from audit.pages.text import replace_hidden
 
 
 class Command(commands.Command):
-    help = "Check, test or publish a policy in a YAML file."
+    help = "Check, test or publish a policy in a YAML file, or Claude Code's settings.json."
+    noted = 0  # Warnings about a settings file.
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         actions = parser.add_subparsers(dest="action", required=True)
@@ -42,16 +45,49 @@ class Command(commands.Command):
             raise Invalid("--flow takes the name of one flow.")
         self.file, self.text = file, _read(file)
         self.layer = flow_layer(flow) if flow else ORGANISATION
+        if importing.is_settings(file.name, self.text):
+            if action == "load":
+                self._import(options["reason"])
+                return
+            self._take_settings(bool(options.get("history")))
         getattr(self, f"_{action}")(options)
+
+    def _import(self, reason: str) -> None:
+        commands.prepare_database()
+        imported, version = importing.load(self.text, self.file.name, reason, self.layer)
+        self._report_notes(imported)
+        self.text = imported.text
+        self.stdout.write(
+            f"Published policy version {version} with {self._rules()}, "
+            f"{imported.rules:,} from {self.file.name}."
+        )
+
+    def _take_settings(self, history: bool) -> None:
+        """Only a replay needs the rest of the layer, and with it the database."""
+        if history:
+            _require_log()
+        current = versions.in_force(self.layer) if history else versions.EMPTY
+        imported = importing.merged(self.text, self.file.name, current, self.layer)
+        self._report_notes(imported)
+        self.text, self.noted = imported.text, len(imported.notes)
+
+    def _report_notes(self, imported: importing.Imported) -> None:
+        for note in imported.notes:
+            self.stderr.write(f"{self.file}: warning: {note}")
 
     def _load(self, options: dict[str, Any]) -> None:
         commands.prepare_database()
         self._report_findings(database=True)
-        version = publish(operator, self.text, options["reason"], self.layer)
+        self._report_losses()
+        version = versions.publish(operator, self.text, options["reason"], self.layer)
         self.stdout.write(f"Published policy version {version} with {self._rules()}.")
 
     def _check(self, options: dict[str, Any]) -> None:
         warnings = self._report_findings(database=False)
+        try:
+            warnings += self._report_losses() if _has_log() else 0
+        except OperationalError:
+            self.stderr.write("The database cannot be used, so the register is not checked.")
         summary = f"{self.file} has {self._rules()}, no errors and {_count(warnings, 'warning')}."
         if warnings and options["strict"]:
             raise Refused(summary)
@@ -107,21 +143,35 @@ class Command(commands.Command):
     def _report_findings(self, database: bool) -> int:
         """Refuses errors, and returns the number of warnings."""
         found = findings(self.text, self.layer, database)
-        if not catalog.tools:
+        rules = read(self.text, self.layer).layer.rules if len(self.text) <= MAX_CHARACTERS else ()
+        if not (catalog.tools or any(rule.pattern.is_outside for rule in rules)):
             self.stderr.write("No tools are loaded to check rules against. Set OVERSIGHT_FLOWS.")
         for line, severity, message in found:
             self.stderr.write(f"{self.file}: {severity}: Line {line}: {message}")
         if errors := sum(finding.severity == "error" for finding in found):
             raise Invalid(f"{self.file} has {_count(errors, 'error')}.")
+        return len(found) + self.noted
+
+    def _report_losses(self) -> int:
+        found = losses(self.text, self.layer)
+        for loss in found:
+            self.stderr.write(f"{self.file}: warning: {replace_hidden(loss.message, ascii)}")
         return len(found)
 
     def _rules(self) -> str:
         return _count(len(parse(self.text, self.layer).rules), "rule")
 
 
+def _has_log() -> bool:
+    # Connecting would make SQLite's file.
+    if connection.vendor == "sqlite" and not Path(connection.settings_dict["NAME"]).exists():
+        return False
+    return Entry._meta.db_table in connection.introspection.table_names()
+
+
 def _require_log() -> None:
     """A replay over a database that was just made would pass any policy."""
-    if Entry._meta.db_table not in connection.introspection.table_names():
+    if not _has_log():
         raise Invalid("There is no log here. Set OVERSIGHT_HOME or DATABASE_URL as for the server.")
     commands.prepare_database()
 

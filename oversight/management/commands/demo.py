@@ -1,3 +1,6 @@
+from argparse import ArgumentParser
+from typing import Any
+
 from oversight.management.commands import serve
 from oversight.site.supervisor import PATIENCE
 
@@ -5,12 +8,23 @@ from oversight.site.supervisor import PATIENCE
 class Command(serve.Command):
     help = "Serve the shop example, with accounts to sign in to and work waiting."
 
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        super().add_arguments(parser)
+        parser.add_argument("--no-history", action="store_true", help="play no past runs")
+
+    def handle(self, *args: Any, **options: Any) -> None:
+        self.with_history = not options["no_history"]
+        super().handle(*args, **options)
+
     def prepare(self) -> str:
         # The shop's models can be imported only while it is installed, which `help` cannot assume.
-        from oversight.shop import accounts, seed
+        from oversight.shop import accounts, history, requirements, seed
 
         sign_ins = accounts.sign_ins()
         seed.publish_policy()
+        requirements.record_all()
+        if self.with_history:
+            history.make()
         if seed.open_shop():
             _work_through_runs()
         lines = ["Sign in as one of these, and open the Inbox or the Shop:\n"]

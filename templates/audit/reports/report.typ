@@ -1,5 +1,6 @@
 #import "/audit/paper.typ": *
 #import "/audit/reports/attention.typ": attention, listing
+#import "/oversight/register/report.typ": register
 
 #show: paper.with(
   title: t("AI Act report") + ", " + data.period,
@@ -190,6 +191,8 @@
 #if data.record.attestations == () [#t("Nothing is attested.")] else {
   values(..data.record.attestations.map(each => (t("Article %(paragraph)s", paragraph: each.paragraph), attested(each))))
 }
+
+#register(data.register, missing)
 
 #for article in data.articles {
   [#heading(t("Article %(number)s: %(title)s", number: str(article.number), title: article.title))#label("article-" + str(article.number))]
