@@ -13,6 +13,7 @@ from audit.access import PEOPLE, Actor, actor_of, role_required
 from oversight.api.failures import explaining_methods, reply_to
 from oversight.api.routes import ANY_ROLE, api
 from oversight.gateway import routes as gate
+from oversight.gateway.claude_code import routes as hooks
 
 
 @require_safe
@@ -38,6 +39,7 @@ def _served(view: Any) -> Any:
 
 
 api.add_router("/gate", gate.router)
+api.add_router("", hooks.router)
 _routes: list[Any] = [*api.urls[0], path("openapi.json", document, name="openapi-json")]
 for _route in _routes:
     # They check a token themselves, and a program is not helped by the sign-in page.
