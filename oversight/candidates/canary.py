@@ -45,7 +45,7 @@ def figures(trial: Trial) -> Figures:
     if trial.ended and "measures" in (body := trial.ended.body):
         return Figures(Runs(*body["ended"]), [Measure(**each) for each in body["measures"]])
     # Ids sort by time. Older runs took part in no draw, and those that end now are the slow ones.
-    rows = (
+    rows: Any = (
         RunFacts.objects.filter(flow=trial.flow, run__gt=trial.id)
         .filter(candidate__in=["", trial.candidate])
         .values("path", "candidate")

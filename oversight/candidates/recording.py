@@ -1,10 +1,12 @@
 """A past run's steps, lent to a candidate, and how the candidate's way through them differs."""
 
 from collections import defaultdict, deque
+from collections.abc import Iterable
 from contextlib import suppress
-from typing import Any
+from typing import Any, cast
 
 from approvals import catalog
+from approvals.gate.bounds import PlanStep
 from approvals.gate.history import History
 from approvals.gate.steps import Step
 from approvals.words import Kind, Status
@@ -13,7 +15,7 @@ from audit.events import Event
 from audit.values import Json, plain
 from oversight.engine.replay import ASIDE, REFUSALS, Replay, describe
 from oversight.monitoring.facts import ENDINGS, path_of
-from oversight.plans import Within
+from oversight.tools import Tool
 
 SAME, ROUTE, CALLS, ARGUMENTS, RESULT = "same", "route", "calls", "arguments", "result"
 UNFINISHED = "unfinished"
@@ -101,11 +103,7 @@ def recorded_arguments(step: list[Event]) -> dict[str, Json]:
         if "arguments" in each.body:
             return dict(each.body.get("proposed", each.body["arguments"]))
         if "plan" in each.body:
-            return {
-                f"{number}. {planned['tool']}: {name}": _bound(bound["limit"], bound["shown"])
-                for number, planned in enumerate(each.body["plan"]["steps"], 1)
-                for name, bound in planned["arguments"].items()
-            }
+            return _flattened(each.body["plan"]["steps"])
     return {"value": step[0].body.get("value", step[0].body.get("data"))}
 
 
@@ -116,12 +114,20 @@ def _proposed(tool: str | None, name: str, asked: Any) -> Json:
         return plain(asked)
     if name != Kind.PLAN:
         return {"value": plain(asked)}
+    tools = cast(dict[str, Tool[..., Any]], catalog.tools)
+    return _flattened(
+        tools[each].step(bounds, times=times).stored for each, times, bounds in asked[1]
+    )
+
+
+def _flattened(plan: Iterable[PlanStep]) -> dict[str, Json]:
     return {
-        f"{number}. {planned}: {argument}": plain(
-            _bound(value.limit, value.values) if isinstance(value, Within) else value
-        )
-        for number, (planned, _, arguments) in enumerate(asked[1], 1)
-        for argument, value in arguments.items()
+        f"{number}. {step['tool']}: {name}": value
+        for number, step in enumerate(plan, 1)
+        for name, value in [
+            *((name, _bound(it["limit"], it["shown"])) for name, it in step["arguments"].items()),
+            ("(times)", step["times"]),
+        ]
     }
 
 
