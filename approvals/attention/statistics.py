@@ -8,7 +8,7 @@ LEVEL = 0.95
 _Z = NormalDist().inv_cdf((1 + LEVEL) / 2)
 
 
-def wilson(hits: int, trials: int) -> tuple[float, float]:
+def wilson(hits: float, trials: int) -> tuple[float, float]:
     """The score interval of a rate. It stays honest for few trials, and at 0% and 100%."""
     centre = hits + _Z**2 / 2
     reach = _Z * sqrt(hits * (trials - hits) / trials + _Z**2 / 4)

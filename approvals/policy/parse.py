@@ -94,13 +94,13 @@ def noting(faults: list[Fault]) -> Iterator[None]:
         faults.append(found.with_traceback(None))
 
 
-def compose(text: str) -> yaml.Node | None:
+def compose(text: str, nesting: int = MAX_NESTING) -> yaml.Node | None:
     if len(text) > MAX_CHARACTERS:
         raise TooLarge(
             _("The text may have at most %(most)s characters.") % {"most": intcomma(MAX_CHARACTERS)}
         )
     try:
-        _refuse_tricks(text)
+        _refuse_tricks(text, nesting)
         # The base loader leaves every value as text, so `no` and `010` stay what was typed.
         root: yaml.Node | None = yaml.compose(text, Loader=yaml.CBaseLoader)
     except yaml.MarkedYAMLError as error:
@@ -116,7 +116,7 @@ def compose(text: str) -> yaml.Node | None:
     return root
 
 
-def _refuse_tricks(text: str) -> None:
+def _refuse_tricks(text: str, nesting: int) -> None:
     """A tag would silently swallow the `!` of a condition, and an alias can multiply the size."""
     depth = 0
     for token in yaml.parse(text, Loader=yaml.CBaseLoader):
@@ -126,8 +126,8 @@ def _refuse_tricks(text: str) -> None:
             )
         depth += isinstance(token, yaml.CollectionStartEvent)
         depth -= isinstance(token, yaml.CollectionEndEvent)
-        if depth > MAX_NESTING:
-            raise fault(token, _("nested more than %(most)s levels deep.") % {"most": MAX_NESTING})
+        if depth > nesting:
+            raise fault(token, _("nested more than %(most)s levels deep.") % {"most": nesting})
 
 
 def fields_of(node: yaml.Node, known: list[str], faults: list[Fault]) -> Fields:

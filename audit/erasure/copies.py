@@ -19,6 +19,11 @@ def of(stream: str, key: str) -> dict[str, str]:
     return found
 
 
+def case_of(stream: str) -> str:
+    """The stream of the regression case that may have been made from this run."""
+    return f"case/{stream.removeprefix('run/')}"
+
+
 def notes_on(stream: str) -> list[str]:
     """The holds that were on it, and the incidents that placed them."""
     held = Hold.objects.filter(Q(target=stream) | Q(source=stream), released=True)

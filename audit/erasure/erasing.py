@@ -132,6 +132,11 @@ def _forget(row: Outstanding) -> None:
             ),
             ignore_conflicts=True,
         )
+    # A regression case is a copy of its run, so it goes whole, and with the retention period too.
+    if erasable(case := copies.case_of(row.stream)).exists():
+        Outstanding.objects.get_or_create(
+            erasure=row.erasure, stream=case, defaults={"due": datetime.now(UTC)}
+        )
     tags = Subject.objects.filter(stream=row.stream)
     # With no content left, the stream is about nobody.
     # But notes on it do not expire, and a later request finds them through these tags.

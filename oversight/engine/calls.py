@@ -218,7 +218,8 @@ class ToolStep:
         cause: str = error.body["error"]
         if self.tool.reconcile is None:
             return cause
-        ended = self._attempt(self.tool.reconcile, intent)
+        look_up = self.replay.surroundings.reconciles.get(self.tool.name, self.tool.reconcile)
+        ended = self._attempt(look_up, intent)
         if isinstance(ended.error, NotDone):
             if any(e.body.get("cause") in ("timeout", "crash") for e in self.step.since_settled()):
                 return f"{cause} A lookup found no effect, but the call may still be on its way."

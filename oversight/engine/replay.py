@@ -42,6 +42,7 @@ class Surroundings:
     prefer_stand_ins: bool = False
     tools: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     previews: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
+    reconciles: Mapping[str, Callable[..., Any]] = field(default_factory=dict)
     double: Callable[[Model], Model] = lambda model: model  # Answers under that model's name.
     versions: Mapping[str, "Flow[..., Any]"] = field(default_factory=dict)  # By the flow's name.
     # Sees each new step, with what the flow asks for. A shadow gives it its recorded outcome.

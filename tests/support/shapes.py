@@ -4,8 +4,9 @@ from django.db import transaction
 
 from approvals import runs
 from approvals.gate.history import History
+from oversight import playing
 from oversight.shop import seed
-from oversight.testing import _review, answer, approve
+from oversight.testing import answer, approve
 from tests.support.driving import AGENT, Driven
 
 ANSWERS = {"boolean": True, "string": "A-1001"}
@@ -33,6 +34,6 @@ def finish(run, work, review=agreeing):
     work()
     while pending := [*History(run.events()).pending.values()]:
         for opened in pending:
-            _review(opened, review(opened))
+            playing.review(opened, review(opened))
         work()
     return run
