@@ -14,23 +14,21 @@ def visit() -> dict[str, float]:
     from django.test import Client
 
     from approvals.accounts.users import add_user
-    from approvals.attention import votes
     from audit import database
     from audit.access import operator
-    from oversight.monitoring import index, proposals
+    from oversight.monitoring import index
 
     client = Client(headers={"Host": "localhost"})
     client.force_login(add_user(operator, "admin", ["admin"]))
     began = time.perf_counter()
     index.catch_up()
     figures = {"index the log, once": (time.perf_counter() - began) * 1000}
-    votes.follower.follow()
     database.rows("ANALYZE")
 
     def home() -> None:
         assert "refund → payout" in client.get("/", follow=True).text
 
-    return figures | timed("proposals, in the background", proposals.refresh) | timed("home", home)
+    return figures | timed("home", home)
 
 
 if __name__ == "__main__":

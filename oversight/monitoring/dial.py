@@ -3,13 +3,12 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from django.db.models import Count, Exists, OuterRef, Q, QuerySet
+from django.db.models import Count, Q, QuerySet
 
 from approvals.attention.statistics import wilson
 from approvals.attention.votes import APPROVED
 from approvals.models import Vote
 from approvals.words import Dial, Kind
-from audit.models import Entry
 from audit.values import Json
 from oversight.monitoring.models import Change
 from oversight.steering.profiles import Profile
@@ -31,9 +30,7 @@ def proposed(
 ) -> Iterator[tuple[str, Json]]:
     """`votes` are those in the flow and below it. `troubled`: it has an open incident."""
     since = max(since, profile.last_set.time) if profile.last_set else since
-    # A quorum's votes are one piece of evidence, so only the one that settled it counts.
-    settling = Entry.objects.filter(id=OuterRef("entry_id"), type="checkpoint.decided")
-    votes, dial = votes.filter(Exists(settling), time__gte=since), profile.setting.dial
+    votes, dial = votes.filter(time__gte=since), profile.setting.dial
     about = {"dial": dial.value, "since": since.isoformat()}
     # Closing is for the innermost flow, which leaves its siblings as they are.
     own = _counted(votes.filter(flows__endswith=f",{profile.name},"))

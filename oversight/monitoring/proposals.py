@@ -4,12 +4,15 @@ from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 
 from django.db import transaction
+from django.db.models import Exists, OuterRef, QuerySet
 
 from approvals import catalog, control
 from approvals.models import Vote
 from approvals.policy.drafts import digest
 from approvals.words import Effect
 from audit import log
+from audit.models import Entry
+from audit.reports.scope import has
 from audit.values import Json
 from oversight.monitoring import corrections, dial, drift, incidents
 from oversight.monitoring.facts import POLICY
@@ -17,6 +20,7 @@ from oversight.monitoring.models import Change, Proposal
 from oversight.steering.profiles import Profile
 
 WINDOW = timedelta(days=30)
+MOST_VOTES = 2000  # For each flow.
 LOCK = "proposals"  # A stream that is only ever locked.
 
 
@@ -44,7 +48,7 @@ def _proposals() -> Iterator[Proposal]:
     places = set(recent.values_list("flows", flat=True).distinct())
     for flow in sorted({name for each in places for name in each.split(",")} & {*catalog.flows}):
         profile = Profile(flow, state)
-        votes = recent.filter(flows__in=[each for each in places if f",{flow}," in each])
+        votes = _evidence(recent.filter(flows__in=[each for each in places if f",{flow}," in each]))
         since = _last_changed(profile, start)
         if any(catalog.tools[name].effect is not Effect.READ for name in profile.reach):
             for kind, found in dial.proposed(profile, votes, since, flow in troubled):
@@ -52,6 +56,16 @@ def _proposals() -> Iterator[Proposal]:
         own = votes.filter(flows__endswith=f",{flow},", time__gte=since)
         for key, found in corrections.proposed(own):
             yield _proposal(corrections.GUIDANCE, flow, found, key)
+
+
+def _evidence(votes: QuerySet[Vote]) -> QuerySet[Vote]:
+    """The latest that settled a request, which makes a quorum one, and not on a canary."""
+    canary = Entry.objects.filter(has("candidate"), stream=OuterRef("stream"), seq=1)
+    settling = Entry.objects.filter(
+        has("type", "checkpoint.decided"), ~Exists(canary), id=OuterRef("entry_id")
+    )
+    latest = votes.order_by("-time").values("pk")[:MOST_VOTES]
+    return Vote.objects.filter(Exists(settling), pk__in=latest)
 
 
 def _last_changed(profile: Profile, start: datetime) -> datetime:

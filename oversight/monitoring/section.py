@@ -1,5 +1,7 @@
 """The report's tables under Articles 15 and 72."""
 
+from datetime import datetime
+
 from django.utils.translation import gettext as _
 
 from approvals.attention.section import table
@@ -7,11 +9,10 @@ from audit.language import number
 from audit.reports.scope import Scope
 from audit.templatetags.ui import BADGES
 from audit.values import Json
-from oversight.monitoring import changes, drift, index, sums, wording
+from oversight.monitoring import changes, drift, index, sums, tried, wording
 from oversight.monitoring.facts import ENDED
 from oversight.monitoring.models import Change
-
-MOST_ROWS = 50
+from oversight.monitoring.tried import MOST_ROWS
 
 
 def count(scope: Scope) -> dict[str, Json]:
@@ -30,7 +31,7 @@ def count(scope: Scope) -> dict[str, Json]:
 def build(scope: Scope, counted: Json, paragraph: str) -> list[Json]:
     match paragraph:
         case "15(1)":
-            return [_drift(counted["changes"])]
+            return [tried.evals(scope), tried.changes(scope), _drift(counted["changes"])]
         case "72(2)":
             return _paths(counted["flows"])
     return []
@@ -72,7 +73,8 @@ def _paths(flows: list[Json]) -> list[Json]:
 
 def _drift(changed: list[Json]) -> Json:
     rows = []
-    for shown in (wording.change(Change(**each)) for each in changed):
+    for each in changed:
+        shown = wording.change(Change(**each | {"time": datetime.fromisoformat(each["time"])}))
         told = [shown[part] for part in ("time", "flow", "what", "standing")]
         told += [_("No drift found")] if shown["steady"] else []
         rows += [[" · ".join(told), "", ""], *shown["drift"]]

@@ -4,6 +4,7 @@ from collections import Counter
 from datetime import UTC, datetime
 from itertools import accumulate
 
+from django.conf import settings
 from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
@@ -51,6 +52,7 @@ def monitoring(request: HttpRequest, actor: Actor) -> HttpResponse:
         "changes": [wording.change(each) for each in latest],
         "labels": wording.effort_labels(),
         "flows": [_flow(each) for each in flows],
+        "shop": settings.SHOP,
         "behind": index.follower.behind(),
     }
     return render(request, "oversight/monitoring/monitoring.html", context)
@@ -70,7 +72,9 @@ def _headline(flows: list[Json]) -> list[tuple[str, str]]:
 def _trend(scope: Scope, flows: list[Json]) -> Json:
     totals = map(sum, zip(*(each["spans"] for each in flows), strict=True))
     stacks = [[figure(_("Runs ended"), total, number(total), "info")] for total in totals]
-    return charts.trend_of(_("Volume"), scope.slices(), stacks)
+    slices = scope.slices()
+    title = _("Volume by day") if slices[0].since == slices[0].until else _("Volume by week")
+    return charts.trend_of(title, slices, stacks)
 
 
 def _flow(flow: Json) -> Json:

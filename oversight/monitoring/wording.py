@@ -11,9 +11,10 @@ from approvals.attention.section import percent
 from approvals.attention.statistics import wilson
 from approvals.policy.sentences import sentence
 from approvals.words import Dial
-from audit.language import number
+from audit.language import number, written
+from audit.reports.controls import day
 from audit.reports.figures import QUICK
-from audit.templatetags.ui import cost, duration, moment
+from audit.templatetags.ui import cost, duration
 from audit.values import Json
 from oversight.monitoring import corrections, dial, facts, incidents
 from oversight.monitoring.changes import FEWEST
@@ -84,7 +85,7 @@ def change(found: Change) -> dict[str, Json]:
         standing = _("Too few runs have ended since then to compare.")
     return {
         "flow": found.flow,
-        "time": moment(found.time, "j M Y, H:i e"),
+        "time": written(found.time, "j M Y, H:i e"),
         "what": " ".join(dict.fromkeys(_CHANGED[each["kind"]] % each for each in found.what)),
         "standing": standing,
         "steady": found.after >= FEWEST and not found.drift,
@@ -145,7 +146,7 @@ def _decisions(found: Json, kind: str) -> list[str]:
     counted, said = found["all"] - unread, []
     if counted:
         low, high = (percent(end, 1) for end in wilson(found["objected"], counted))
-        since = moment(datetime.fromisoformat(found["since"]), "j M Y")
+        since = day(datetime.fromisoformat(found["since"]))
         figures = {"objected": number(found["objected"]), "counted": number(counted)}
         words = _(
             "Since %(since)s, reviewers rejected or edited %(objected)s of %(counted)s requests "

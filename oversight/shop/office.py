@@ -1,4 +1,4 @@
-"""Work that the shop starts itself. It shows a question, a batch and a result under review."""
+"""Work that the shop starts itself. It shows a question, a batch, a result and the dial."""
 
 from contextlib import suppress
 
@@ -6,7 +6,7 @@ from pydantic import BaseModel, Field
 
 from oversight import Rejected, approve_plan, ask_person, flow, name_run, review
 from oversight.shop.money import Amount, euros
-from oversight.shop.tools import get_customer, get_order, pay_refund
+from oversight.shop.tools import get_customer, get_order, pay_refund, subscribe_marketing
 
 APOLOGY = "Dear {name}, order {order} is running late. We are sorry, and will send it {when}."
 
@@ -38,3 +38,9 @@ def apologise(customer_id: str, order_id: str, when: str) -> str:
         APOLOGY.format(name=customer.name, order=order.id, when=each) for each in ("soon", when)
     )
     return review(letter, f"Letter to {customer.name}", before=usual, editable=True)
+
+
+@flow(tools=[subscribe_marketing])
+def renew_consent(customer_id: str) -> None:
+    name_run("Renewed consent to marketing mails", references=[customer_id])
+    subscribe_marketing(customer_id)

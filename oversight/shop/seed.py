@@ -11,6 +11,7 @@ from approvals import control, runs
 from approvals.policy import versions
 from approvals.policy.rules import ORGANISATION
 from audit.access import operator
+from audit.models import Entry
 from oversight.shop import accounts, conversations, office
 from oversight.shop.models import Customer, Invoice, Order
 
@@ -57,11 +58,12 @@ def publish_policy() -> None:
 
 
 def open_shop() -> bool:
-    """Fills an empty shop and starts its first runs. Returns whether it was empty."""
+    """Stocks the shop and starts the work that it opens with. False if it was open already."""
     with transaction.atomic():
-        if Customer.objects.exists():
+        if Entry.objects.filter(type="shop.message_sent").exists():
             return False
-        add_customers()
+        if not Customer.objects.exists():
+            add_customers()
         for customer_id, message in MESSAGES:
             conversations.send(operator, Customer.objects.get(id=customer_id), message, "opening")
         _start_office_work()
@@ -77,6 +79,7 @@ def _start_office_work() -> None:
     runs.start(agent, office.apologise.name, letter, subjects=["C-4"])
 
 
+@transaction.atomic
 def add_customers() -> None:
     for customer_id, name in CUSTOMERS.items():
         email = f"{name.split()[0].lower()}@example.com"

@@ -25,11 +25,11 @@ PATIENT = {"timeout": 60_000}
 class Demo:
     """A running demo, known by what it printed."""
 
-    def __init__(self, processes, **environment):
+    def __init__(self, processes, history=False, **environment):
         # Without the tests' own flows, so that `demo` has to bring the shop along itself.
         environment["OVERSIGHT_FLOWS"] = ""
         self.process = process = processes.start(
-            "demo", "--port", free_port(), "--no-history", **environment
+            "demo", "--port", free_port(), *([] if history else ["--no-history"]), **environment
         )
         wait_for(lambda: process.poll() is not None or "Ctrl-C" in process.log.read_text())
         printed = process.log.read_text()
@@ -99,7 +99,7 @@ def test_it_opens_with_work_and_a_second_start_changes_nothing(processes):
     assert closing.approve().status == "completed"
     before = state()
 
-    second = Demo(processes)
+    second = Demo(processes, history=True)
     assert state() == before
     assert Customer.objects.get(id="C-3").deleted
     assert (second.passwords, second.token) == (first.passwords, first.token)

@@ -189,7 +189,7 @@ def test_only_approvals_that_took_time_open_the_dial_and_only_by_a_person(cast, 
     assert [*settle()] == [("open", "mailing")]
     shown = words(cast.client("adam"))
     assert "Open the dial of mailing to “By policy alone”" in shown
-    assert "rejected or edited 0 of 6 requests" in shown
+    assert re.search(r"Since \d+ \w+ \d{4}, reviewers rejected or edited 0 of 6 requests", shown)
     assert "or with no time measured: 10." in shown
     assert control.current().dials == {"mailing": Dial.ASK_EVERY_WRITE}
 
