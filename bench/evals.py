@@ -67,7 +67,8 @@ def measure(cases: int, rounds: int) -> dict[str, float]:
 
     commands.prepare_database()
     publish(operator, policy(), "For the benchmark.")
-    works = (live, partial(evaluated, concurrency=1), partial(evaluated, concurrency=8))
+    works: list[Callable[[int], None]] = [live]
+    works += (partial(evaluated, concurrency=at_once) for at_once in (1, 8))
     _warm_up, *timed = ([*map(each_ms, works)] for _ in range(rounds + 1))
     assert Run.objects.filter(status="completed").count() == cases * (rounds + 1)
     run, case, together = map(median, zip(*timed, strict=True))

@@ -40,7 +40,7 @@ class Graded(NamedTuple):
 
     @classmethod
     def read(cls, stored: dict[str, Any]) -> "Graded":
-        return cls(**stored | {"failures": [Failure(*each) for each in stored["failures"]]})
+        return cls(**stored)._replace(failures=[Failure(*each) for each in stored["failures"]])
 
 
 def pass_hat(successes: Sequence[int], trials: int, k: int) -> Rate:

@@ -47,7 +47,7 @@ def _reviews(events: list[Event]) -> list[dict[str, Json]]:
         if each.verdict in _OBJECTIONS:
             break
         if each.type in ("checkpoint.decided", "checkpoint.answered"):
-            given = {key: each.body[key] for key in ("arguments", "result") if key in each.body}
+            given = {key: part for key, part in each.body.items() if key in ("arguments", "result")}
             reviews.append({"verdict": each.verdict, **given})
     return reviews
 

@@ -15,11 +15,11 @@ from oversight.flows import Flow
 
 DELIMITERS = ",;\t|"
 MAX_TITLE_ROWS = 20
-IGNORE = "ignore"
+UNREAD = ("ignore", "notes", "remarks", "comment", "comments")
 LITERAL = re.compile(r"true|false|null|-?(0|[1-9][0-9]{0,40})(\.[0-9]+)?([eE][-+]?[0-9]{1,3})?")
 _EITHER_WAY = re.compile(r"-?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
-_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+[0-9]{2}")
+_ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+(1[1-9]|[2-9][0-9])")  # As it shows a long id.
 _NESTED = ("input", "tools", "arguments", "signals", "values", "never")
 
 Key = tuple[str, ...]  # Where a column goes in a case. Empty: nowhere.
@@ -51,7 +51,7 @@ class _Headings:
     def __init__(self, flow: Flow[..., Any], columns: Mapping[str, str]) -> None:
         self.renamed = {folded(heading): meant for heading, meant in columns.items()}
         self.parameters = [*flow.signature.codecs]
-        self.known: dict[str, Key] = {IGNORE: (), "notes": ("note",)}
+        self.known: dict[str, Key] = dict.fromkeys(UNREAD, ())
         for field in Case.model_fields:
             self.known |= {field: (field,), f"expected_{field}": (field,)}
         for parameter in self.parameters:

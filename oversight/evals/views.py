@@ -156,7 +156,7 @@ def job(request: HttpRequest, actor: Actor, job_id: int) -> HttpResponse:
         jobs.cancel(actor, shown)
         shown.refresh_from_db()
     partial, only = "HX-Request" in request.headers, shown.parameters["only"]
-    if shown.status == Job.Status.COMPLETED:
+    if shown.result:
         finished = shown.result["eval"]
         alone = only and results.get(finished)[0].complete
         address = reverse("eval-case", args=[only]) if alone else reverse("eval", args=[finished])

@@ -43,7 +43,8 @@ SAVED = {
     "plain.csv": PLAIN,
     "windows.CSV": ("\ufeff" + PLAIN.replace("\n", "\r\n")).encode(),
     "unicode.txt": PLAIN.encode("utf-16"),
-    "german.csv": "sep=;\nMessage;;;;;\n;;;;;\nOrder ID; MESSAGE ;Amount;Expected route;Forbidden;\n"
+    "german.csv": "sep=;\nMessage;;;;;\n;;;;;\n"
+    "Order ID; MESSAGE ;Amount;Expected route;Forbidden;\n"
     '007;"Grüße, ""Jo""\nno";12,5;Claiming ;PAY_OUT;\n;;;;;\n\n8;no\n;;;;;\n',
     "lines.jsonl": '\ufeff{"Input": {"order_id": "007", "message": "Grüße, \\"Jo\\"\\nno", '
     '"amount": 12.5}, "route": "claiming", "forbidden": ["pay_out"]}\r\n\r\n'
