@@ -235,7 +235,7 @@ def _sandbox(tool: Tool[..., Any]) -> Control | None:
     boxes = [each for each in named if each is Sandbox or isinstance(each, Sandbox)]
     if not boxes:
         return None
-    declared = [(box.read, box.write, box.limits) for box in boxes if box is not Sandbox]
+    declared = [(box.read, box.write, box.limits) for box in boxes if isinstance(box, Sandbox)]
     gaps = [
         _("A command can do anything in the folders that it may write to."),
         _("The tool's own code runs outside the sandbox."),

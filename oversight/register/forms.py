@@ -60,7 +60,7 @@ class RequirementForm(forms.Form):
         """Returns the requirement's number. A refusal is shown beside what was typed."""
         if not self.is_valid():
             return None
-        said = self.cleaned_data | {"seen": self.cleaned_data["seen"] or 0}
+        said: dict[str, Any] = self.cleaned_data | {"seen": self.cleaned_data["seen"] or 0}
         number = self.earlier.number if self.earlier else None
         try:
             return records.record(by, self.flow, **said, links=self.links, number=number)
@@ -95,6 +95,6 @@ class AutonomyForm(ReasonForm):
         super().__init__(*args, **options)
         for name, asked in shapes.QUESTIONS.items():
             self.fields[name] = forms.ChoiceField(
-                label=asked.label, choices=[*asked.choices.items()], widget=forms.RadioSelect
+                label=str(asked.label), choices=[*asked.choices.items()], widget=forms.RadioSelect
             )
         self.order_fields([*shapes.QUESTIONS])

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import date
+from textwrap import shorten
 
 from django.urls import reverse
 from django.utils.translation import gettext as _
@@ -24,6 +25,7 @@ STATUSES = {
     Status.CHANGED: (gettext_lazy("Check again"), "warn"),
     Status.ENFORCED: (pgettext_lazy("requirement", "Enforced"), "good"),
 }
+IN_SUMMARY = 100  # Characters of a requirement. The report's summary has one page.
 Counts = Mapping[tuple[str, str], Fired]
 
 
@@ -35,6 +37,7 @@ def for_report(scope: Scope) -> Json:
     names = [name for name in flows_in(register) if name in chosen or not scope.flows]
     flows = sheets(register, names, scope.since, scope.until)
     gap = _("Requirement %(number)s on %(flow)s is not known to be enforced: %(text)s")
+    pressing = [each for flow in flows for each in flow["requirements"] if each["pressing"]]
     notes = [
         _(
             "The register and the configuration as they stand today. Staff state the requirements "
@@ -46,7 +49,7 @@ def for_report(scope: Scope) -> Json:
     return {
         "flows": flows,
         "note": " ".join(notes),
-        "gaps": [gap % each for flow in flows for each in flow["requirements"] if each["pressing"]],
+        "gaps": [gap % (each | {"text": shorten(each["text"], IN_SUMMARY)}) for each in pressing],
     }
 
 
