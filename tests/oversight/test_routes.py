@@ -181,6 +181,9 @@ ROUTES = [
     page("/candidates/{canary}", STAFF),
     page("/candidates/{canary}/stop", ADMIN),
     page("/candidates/{shadow}/runs/{shadowed}", STAFF),
+    page("/mcp-tools", STAFF),
+    page("/mcp-tools/{definition}", STAFF),
+    post("/mcp-tools/{definition}/confirm", ADMIN, effect="read"),
     page("/deploys", ADMIN),
     post("/deploys/{deploy}/acknowledge", ADMIN),
     # Evidence
@@ -233,7 +236,9 @@ ROUTES = [
     call("GET", "/files/{file}", PEOPLE | AGENT),
     call("POST", "/gate/ask", AGENT, 422),  # These lack the name of an agent.
     *(call("POST", f"/gate/{what}", AGENT, 422) for what in ("wait", "report", "cancel", "note")),
+    *(call("POST", f"/gate/mcp/{what}", AGENT, 422) for what in ("tools", "ask")),
     call("POST", "/gate/end", AGENT, agent="helper", conversation="one"),
+    call("POST", "/hooks/claude-code", AGENT, hook_event_name="SessionStart"),
     call("GET", "/checkpoints", PEOPLE | AGENT),
     call("GET", "/checkpoints/{action}", PEOPLE | AGENT),
     call("POST", "/checkpoints/{action}/decision", REVIEWER, verdict="approve", digest="{digest}"),
