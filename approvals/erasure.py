@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Any
 
-from approvals import catalog, search
+from approvals import outside, search
 from approvals.models import Tally
 from approvals.words import stream_of
 from audit.signals import erasing_streams, flows_wanted
@@ -24,4 +24,4 @@ def forget_amounts(streams: Sequence[str], **details: Any) -> None:
 
 
 def loaded_flows(**details: Any) -> list[str]:
-    return list(catalog.flows)
+    return outside.with_flows()

@@ -42,3 +42,8 @@ def enrol(name: str) -> None:
     if OutsideAgent.objects.count() >= MAX_AGENTS:
         raise Invalid(f"There may be at most {MAX_AGENTS} names of outside agents.")
     OutsideAgent.objects.get_or_create(name=name)
+
+
+def with_flows() -> list[str]:
+    """Every name that a halt, a freeze, a dial or a layer of policy can be about."""
+    return sorted({*catalog.flows, *agents()})

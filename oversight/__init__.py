@@ -19,7 +19,7 @@ from oversight.errors import (
 )
 from oversight.files import File
 from oversight.flows import Flow, flow, name_run
-from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, redact, rewrite
+from oversight.guards import GuardAnswer, GuardedCall, ask, deny, guard, outside, redact, rewrite
 from oversight.guidance import Procedure
 from oversight.patterns.delegating import delegate
 from oversight.patterns.planning import plan_and_execute
@@ -74,6 +74,7 @@ __all__ = [
     "name_run",
     "now",
     "one_of",
+    "outside",
     "parallel",
     "plan_and_execute",
     "propose",

@@ -14,6 +14,7 @@ ENGLISH = re.compile(
     r"oversight/(\w+\.py|api/|engine/|providers/|site/supervisor)"
     r"|approvals/(gate/|signalling\.py|words\.py)"
     r"|audit/(proof/|(events|rotation|subjects|values|exports/files)\.py)"
+    r"|approvals/outside\.py|oversight/gateway/\w+\.py"
     r"|audit/stored_files/|oversight/files/(file|opening)\.py"
     r"|.*/commands?[/.]"
 )

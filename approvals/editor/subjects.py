@@ -8,7 +8,7 @@ from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 from pydantic import TypeAdapter, ValidationError
 
-from approvals import catalog
+from approvals import catalog, outside
 from approvals.inbox import numbers
 from approvals.policy import clauses, faults
 from approvals.policy.clauses import Clause, Literal
@@ -105,7 +105,7 @@ def offered(tool: str, used: list[Clause]) -> dict[str, Subject]:
             found[f"args.{name}"] = _argument(f"args.{name}", schema)
         for name, value in _latest_facts(spec.name).items():
             found[f"facts.{name}"] = Subject(f"facts.{name}", _kind_of(value))
-    flows = tuple(sorted(catalog.flows))
+    flows = tuple(outside.with_flows())
     found |= {name: Subject(name, "text", flows) for name in ("flow", "root")}
     if tool not in CHECKPOINTS:
         found["effect"] = Subject("effect", "text", tuple(map(str, Effect)))

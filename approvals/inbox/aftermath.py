@@ -86,6 +86,8 @@ def _became(row: Checkpoint, last: Event) -> Became:
 def _of_call(row: Checkpoint, last: Event) -> Became:
     if last.type == "tool.result" or last.verdict == "happened":
         return Became(_("The call ran"), "good")
+    if last.type == "step.unallowed":
+        return Became(_("The call ran without being allowed"), "bad")
     if last.type == "tool.failed":
         return Became(_("The call failed"), "bad")
     if last.type in ("tool.intent", "tool.error", "tool.reconciled"):

@@ -41,6 +41,7 @@ DRAWN_BY = {
         "model": "model.intent model.answered model.error model.failed",
         "tool": "tool.intent tool.result tool.error tool.failed tool.reconciled step.refused",
         "late": "step.late",
+        "outside": "conversation.noted step.unallowed",
         "shape": "branches.opened agent.started procedure.loaded",
         "signal": "wait.started wait.skipped wait.ended signal.sent",
         "wait": "checkpoint.opened checkpoint.voted checkpoint.decided checkpoint.expired "
@@ -62,6 +63,7 @@ OUTCOMES = {
     "checkpoint.opened": "waiting",
     "checkpoint.voted": "waiting",
     "checkpoint.withdrawn": "withdrawn",
+    "step.unallowed": "unallowed",
     "wait.started": "started",
     "wait.skipped": "started",
 }
@@ -79,6 +81,7 @@ OUTCOME_WORDS = {
     "no_outcome": pgettext_lazy("badge", "No outcome"),
     "attempt_failed": pgettext_lazy("badge", "Attempt failed"),
     "withdrawn": pgettext_lazy("badge", "Withdrawn"),
+    "unallowed": pgettext_lazy("badge", "Ran without being allowed"),
     "result_withheld": pgettext_lazy("badge", "Result withheld"),
 }
 

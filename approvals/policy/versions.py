@@ -7,7 +7,7 @@ import orjson
 from django.db.models import Q, QuerySet
 from django.utils.translation import gettext as _
 
-from approvals import catalog, control
+from approvals import control, outside
 from approvals.policy.parse import parse
 from approvals.policy.rules import MANAGED, ORGANISATION, flow_layer
 from audit import log
@@ -55,7 +55,8 @@ def in_force(layer: str) -> str:
 
 def layers() -> list[str]:
     """From the highest down. A flow that is no longer loaded keeps its layer."""
-    flows = {*map(flow_layer, catalog.flows), *control.current().layers} - {MANAGED, ORGANISATION}
+    flows = {*map(flow_layer, outside.with_flows()), *control.current().layers}
+    flows -= {MANAGED, ORGANISATION}
     return [MANAGED, ORGANISATION, *sorted(flows)]
 
 

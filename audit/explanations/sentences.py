@@ -29,6 +29,7 @@ _GROUNDS = {
     "freeze": pgettext_lazy(
         "after because", "the organisation had suspended all changes for a time"
     ),
+    "definition": pgettext_lazy("after because", "the description of the tool had changed"),
     "once": pgettext_lazy("after because", "it looked like a repeat of an earlier action"),
     "providers": pgettext_lazy(
         "after because", "the organisation does not let this data go to that model's provider"
@@ -216,7 +217,7 @@ def fate(events: list[Event]) -> str:
     last = [each for each in events if each.type != "step.late"][-1:] or events
     type, verdict = last[0].type, last[0].verdict
     late = any(each.body.get("type") == "tool.result" for each in events)
-    if type == "tool.result" or verdict == "happened" or late:
+    if type in ("tool.result", "step.unallowed") or verdict == "happened" or late:
         return pgettext("of an action", "carried out")
     if type == "tool.failed":
         return pgettext("of an action", "failed")

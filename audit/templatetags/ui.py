@@ -31,7 +31,7 @@ register.simple_tag(timezone.get_current_timezone_name, name="time_zone")
 TONES = {
     "good": ("allow", "approve", "approved", "completed", "happened"),
     "warn": ("ask", "waiting", "pending", "in_doubt", "blocked"),
-    "bad": ("deny", "denied", "reject", "rejected", "failed", "irreversible"),
+    "bad": ("deny", "denied", "reject", "rejected", "failed", "irreversible", "unallowed"),
     "info": ("running", "reversible", "plan", "action"),
 }
 TONE_OF = {word: tone for tone, words in TONES.items() for word in words}
@@ -109,6 +109,7 @@ STREAMS = {
     "notifications": pgettext_lazy("stream", "Notifications"),
     "drills": pgettext_lazy("stream", "Drills"),
     "candidates": pgettext_lazy("stream", "Candidates"),
+    "definitions": pgettext_lazy("stream", "MCP tools"),
     "deploys": pgettext_lazy("stream", "Deploys"),
 }
 CARRIERS = {

@@ -14,8 +14,9 @@ from approvals.catalog import Arguments
 from approvals.checkpoints import decisions, requests
 from approvals.gate import gate, standing
 from approvals.gate.journal import Journal
-from approvals.gate.steps import Call, Step
-from approvals.policy.verdicts import Proposal
+from approvals.gate.steps import Call, Guarded, Step
+from approvals.models import CallPlace
+from approvals.policy.verdicts import Ground, Proposal
 from approvals.words import Effect, Kind, Verdict
 from audit import database
 from audit.access import Actor
@@ -58,6 +59,9 @@ class OutsideCall:
     editable: tuple[str, ...] = ()
     context: dict[str, str] = field(default_factory=dict)
     kind: Kind = Kind.ACTION  # Or PLAN, for a call that presents a plan in prose.
+    asks: dict[str, str] = field(
+        default_factory=dict
+    )  # Reasons to ask whatever rules allow, by name.
 
 
 class Answer(NamedTuple):
@@ -97,7 +101,7 @@ def ask(actor: Actor, run: str, call: OutsideCall, attempt: str = "") -> Answer:
             repeatable=False,
             editable=tuple(name for name in call.editable if name in arguments),
             preview=stored_preview(call.preview) if call.preview else None,
-            notes=notes | {"attempt": attempt},
+            notes=notes | {"attempt": attempt} | ({"asks": call.asks} if call.asks else {}),
         )
         return _admit(talk, step, first, call.kind)
 
@@ -126,7 +130,8 @@ def cancel(actor: Actor, run: str, id: str) -> None:
     def cancelled(talk: Conversation, key: str) -> None:
         step = _known(talk, key)
         if not (talk.ended or step.all("tool.intent") or _refusal(step)):
-            talk.commit(step.event("step.refused", {"reason": _CANCELLED}, verdict="withdrawn"))
+            body, versions = {"reason": _CANCELLED}, {"policy": control.current().policy.version}
+            talk.commit(step.event("step.refused", body, versions, verdict="withdrawn"))
 
     _at_call(actor, run, id, cancelled)
 
@@ -168,8 +173,8 @@ def report(
             talk.commit(late or step.event(type, body))
             return True
         _open_incident(talk, step, key)
-        body |= {"call_id": id, "key": key, "reason": _UNALLOWED, "ran": {name: ran}}
-        talk.commit(step.event("step.unallowed", body, verdict="unallowed"))
+        body |= {"call_id": id, "key": key, "reason": _UNALLOWED, "ran_with": ran}
+        talk.commit(step.event("step.unallowed", body))
         return False
 
     return _at_call(actor, run, id, reported)
@@ -253,7 +258,14 @@ def _advance(talk: Conversation, step: Step, attempt: str) -> Answer:
 
 
 def _admit(talk: Conversation, step: Step, call: Call, kind: Kind) -> Answer:
-    outcome = gate.admit_outside(step, call, guarding.before(talk, call), kind)
+    guards = guarding.before(talk, call)
+    grounds = tuple(Ground(Verdict.ASK, *each) for each in call.notes.get("asks", {}).items())
+
+    def guarded() -> Guarded:
+        found = guards()
+        return found._replace(grounds=found.grounds + grounds)
+
+    outcome = gate.admit_outside(step, call, guarded, kind)
     if outcome.type == "tool.intent":
         return _allowed(step, outcome)
     if outcome.type == "checkpoint.opened":
@@ -273,7 +285,8 @@ def _recorded(step: Step, asked: Event, attempt: str) -> Call:
         editable=tuple(body.get("editable", ())),
         preview=body["preview"] if arguments == body["arguments"] else None,
         unedited_preview=body["preview"],
-        notes={name: body[name] for name in ("call_id", "key", "context")} | {"attempt": attempt},
+        notes={name: body[name] for name in ("call_id", "key", "context", "asks") if name in body}
+        | {"attempt": attempt},
     )
 
 
@@ -290,8 +303,9 @@ def _pending(opened: Event) -> Answer:
 
 
 def _refusal(step: Step) -> Event | None:
-    refusing = ("deny", "reject", "send_back", "expired", "withdrawn", "unallowed")
-    return next((each for each in step.events if each.verdict in refusing), None)
+    refusing = ("deny", "reject", "send_back", "expired", "withdrawn")
+    refusals = (e for e in step.events if e.verdict in refusing or e.type == "step.unallowed")
+    return next(refusals, None)
 
 
 def _over(talk: Conversation) -> str | None:
@@ -313,7 +327,7 @@ def _lapsed(step: Step, intent: Event, attempt: str) -> str | None:
     """Why an `allow` that is on record may not be given once more."""
     if step.last is not intent:
         return "This call has been made already."
-    if attempt and intent.body["attempt"] not in ("", attempt):
+    if attempt and not _belongs_to(intent, attempt):
         return "This call was allowed to an earlier attempt, which may have made it."
     if halted := _halted(step.journal):
         return halted
@@ -327,6 +341,15 @@ def _lapsed(step: Step, intent: Event, attempt: str) -> str | None:
     if ruling.verdict is Verdict.ASK and not asked:
         return "The policy now wants a person to see this call. Ask again under a new id."
     return None
+
+
+def _belongs_to(intent: Event, attempt: str) -> bool:
+    """An `allow` that was given to no attempt goes to the first that comes for it."""
+    if intent.body["attempt"]:
+        return bool(intent.body["attempt"] == attempt)
+    mine = keyed_hash("attempt", attempt)
+    free = CallPlace.objects.filter(key=intent.body["key"], attempt__in=("", mine))
+    return free.update(attempt=mine) > 0
 
 
 def _is_same(step: Step, tool: str, arguments: dict[str, Json]) -> bool:

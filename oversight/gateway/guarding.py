@@ -1,5 +1,6 @@
 """Guards on an outside agent. Only a flow can ask a model, so only guards in plain code run."""
 
+from dataclasses import replace
 from functools import cache
 
 from approvals.catalog import Arguments
@@ -45,8 +46,7 @@ def before(talk: Conversation, call: Call) -> Guards:
 
 def _rewritten(call: Call, changes: dict[str, Json]) -> Call:
     stored = call.arguments.stored | limited(comparable(changes))
-    changed = {"arguments": Arguments(stored, stored), "preview": None}
-    return Call(**vars(call) | changed)
+    return replace(call, arguments=Arguments(stored, stored), preview=None)
 
 
 def after(talk: Conversation, tool: str, arguments: dict[str, Json], result: Json) -> Json:

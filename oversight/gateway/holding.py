@@ -74,7 +74,7 @@ def _watch() -> None:
 
 def _wake(sleepers: dict[threading.Event, tuple[Head, str]]) -> None:
     streams = list({head.stream for head, _ in sleepers.values()})
-    seqs = dict(database.rows(_HEADS + marks(len(streams)), *streams))
+    seqs: dict[str, int] = dict(database.rows(_HEADS + marks(len(streams)), *streams))
     current = control.current().revision
     for woken, (head, revision) in sleepers.items():
         if seqs[head.stream] != head.seq or revision != current:

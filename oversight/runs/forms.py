@@ -8,7 +8,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from approvals import catalog
+from approvals import catalog, outside
 from approvals.checkpoints.decisions import MAX_REASON
 from approvals.models import Run
 from approvals.words import Status, id_prefix
@@ -40,7 +40,7 @@ class RunFilter(forms.Form):
         super().__init__(query)
         # A flow that is no longer loaded still has runs, and a link may name it.
         names = {flow.name for flow in catalog.flows.values() if flow.entry}
-        names |= {UNDO, query.get("flow")}
+        names |= {UNDO, query.get("flow"), *outside.agents()}
         offered = [(name, name) for name in sorted(filter(None, names))]
         self.fields["flow"].widget.choices = [("", _("Any")), *offered]
 

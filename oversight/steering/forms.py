@@ -7,7 +7,7 @@ from django.utils import timezone
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
 
-from approvals import catalog
+from approvals import outside
 from approvals.control import EVERYTHING
 from approvals.words import Dial
 from audit.errors import Invalid, Stale
@@ -64,7 +64,7 @@ class FreezeForm(ReasonForm):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        flows = [(name, name) for name in sorted(catalog.flows)]
+        flows = [(name, name) for name in outside.with_flows()]
         self.fields["scope"].widget.choices = [(EVERYTHING, _("Every flow")), *flows]
         self.fields["reason"].help_text = _(
             "Everyone who is signed in sees it, and denials quote it."

@@ -218,3 +218,33 @@ class Profile:
         own = self.state.policy.bounds((self.name,))
         inside = {a.name: self.state.policy.bounds((a.name, self.name)) for a in self.ancestors}
         return {None: own, **{name: each for name, each in inside.items() if each != own}}
+
+
+class AgentProfile(Profile):
+    """An outside agent, whose code Oversight does not know."""
+
+    outside = True
+    nested: list[Profile] = []
+    callers: list[str] = []
+    reach: list[str] = []
+    tools: list[ShownTool] = []
+
+    def __init__(self, name: str, state: Control) -> None:
+        self.name, self.state, self.entry, self.plan_first = name, state, True, False
+
+    @property
+    def summary(self) -> str:
+        return _("An outside agent, which asks the gate before each call.")
+
+    @property
+    def guards(self) -> list[ShownGuard]:
+        return [
+            ShownGuard(guard.name, guard.point, ", ".join(watched), "", guard.probabilistic)
+            for guard in cast(dict[str, Guard], catalog.guards).values()
+            if (watched := self._watched_by(guard))
+        ]
+
+    def _watched_by(self, guard: Guard) -> list[str]:
+        finishing = guard.point == "before_finish"
+        names = {self.name} if finishing else guard.targets - {DECIDE, *catalog.tools}
+        return sorted(name for name in names if guard.watches(guard.point, name, self.scopes))

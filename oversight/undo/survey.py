@@ -112,6 +112,8 @@ def _undo_of(write: Write) -> dict[str, Json] | str:
         return _("It is irreversible.")
     if write.erased:
         return _("Its content has been erased.")
+    if "call_id" in intent.body:  # A loaded tool of the same name is another tool.
+        return _("An outside agent made this call.")
     if (tool := loaded_tool(intent.entry["tool"])) is None:
         return _("Its tool is no longer loaded.")
     if tool.undo is None:

@@ -37,7 +37,7 @@ def test_a_route_can_be_tried_in_the_browser(cast, site, page):
 
 
 def test_the_manual_names_every_route_and_field():
-    manual = (ROOT / "docs/http.md").read_text()
+    manual = "".join((ROOT / f"docs/{page}.md").read_text() for page in ("http", "gateway"))
     paths = api.get_openapi_schema(path_prefix="/")["paths"]
     routes = {f"{method.upper()} {path}" for path in paths for method in paths[path]}
     assert set(re.findall(r"^\| `((?:GET|POST) \S+)`", manual, re.M)) == routes
