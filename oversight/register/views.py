@@ -124,7 +124,8 @@ def _edit(
 @role_required(*SEE_ALL)
 @form_methods
 def requirement(request: HttpRequest, actor: Actor, number: int) -> HttpResponse:
-    firings.follower.freshen()
+    if request.method != "POST":
+        firings.follower.freshen()
     register = records.read()
     found, withdrawal = register.withdrawn.get(number) or (register.requirement(number), None)
     form = WithdrawalForm(_sent(request), initial={"seen": found.seq})
