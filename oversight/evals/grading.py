@@ -34,6 +34,7 @@ SENTENCES = {
     "no_result": gettext_noop("The case has no result for this call of %(name)s."),
     "no_preview": gettext_noop("The case has no preview for this call of %(name)s."),
     "no_model": gettext_noop("A decision point has no stand-in, and no model was named."),
+    "provider": gettext_noop("The policy does not allow the provider of this model."),
     "fake": gettext_noop("The fake of %(name)s failed."),
     "review": gettext_noop("The case's review does not fit the checkpoint."),
     "unfit": gettext_noop("The case no longer fits the flow."),
@@ -122,8 +123,14 @@ def _planned(step: dict[str, Json]) -> dict[str, Json]:
 
 
 def grade(trial: Trial) -> list[Failure]:
-    graders = (_route, _calls, _proposals, _checkpoints, _ending, _own)
+    graders = (_provider, _route, _calls, _proposals, _checkpoints, _ending, _own)
     return [failure for grader in graders for failure in grader(trial, trial.case)]
+
+
+def _provider(trial: Trial, case: Case) -> Iterator[Failure]:
+    """A model that was never asked has made no mistake, and must not pass for that."""
+    if any(each.entry.get("rule") == "providers" for each in trial.events):
+        yield Failure("provider")
 
 
 def _route(trial: Trial, case: Case) -> Iterator[Failure]:

@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 from django.db import transaction
 from django.utils.translation import gettext as _
 
+from approvals import catalog
 from approvals.visibility import SEE_ALL, get_run
 from approvals.words import LIVE, is_id, stream_of
 from audit import log
@@ -74,6 +75,10 @@ def make(by: Actor, run_id: str) -> None:
     run = get_run(by, run_id)
     if run.status in LIVE or run.drill or not run.flow.isidentifier():
         raise Invalid(_("A case is made from a run that has ended, and not from a drill or undo."))
+    if run.flow not in catalog.flows:
+        raise Invalid(
+            _("No flow %(flow)s is loaded that could play this run.") % {"flow": run.flow}
+        )
     with transaction.atomic():
         log.lock(run.stream)  # An erasure of the run comes wholly before this, or finds the case.
         events = log.read(run.stream)

@@ -217,8 +217,9 @@ def test_a_model_is_paid_only_when_the_eval_names_it_and_policy_allows(claude):
     (unnamed,) = evaluate(sorting, URGENT[:1]).cases
     assert [failure.kind for failure in unnamed.failures] == ["no_model"]
     local = Control("", {"layers": {"organisation": "rules: []\nproviders: [local]"}})
-    (barred,) = evaluate(sorting, URGENT[:1], local, model="claude-sonnet-5").cases
-    assert barred.failures[0].found == "denied"
+    lenient = {"name": "a", "input": {"text": "Help"}, "forbidden": "wire"}
+    (barred,) = evaluate(sorting, [lenient], local, model="claude-sonnet-5").cases
+    assert [failure.kind for failure in barred.failures] == ["provider"]
     with pytest.raises(Invalid, match="no cap can hold"):
         evaluate(sorting, URGENT, model="anthropic:unpriced")
     assert claude.requests == []
