@@ -11,7 +11,7 @@ from approvals.checkpoints import requests
 from approvals.checkpoints.votes import held
 from approvals.gate.foresight import BY_PLAN
 from approvals.inbox import sentences
-from approvals.words import REQUESTER, Kind
+from approvals.words import REQUESTER, Effect, Kind
 from audit import language
 from audit.events import Event
 from audit.language import gettext_noop
@@ -28,6 +28,7 @@ _SUBJECTS = {
 # The subject is the object of each sentence, so that a language with cases needs only one form.
 _NEXT = {
     "plan": gettext_noop("You approved %(subject)s. The run goes on, and is held to it."),
+    "prose": gettext_noop("You approved %(subject)s. The agent goes on, under the policy."),
     "action": gettext_noop(
         "You approved %(subject)s. It runs now, unless its preview or the policy has changed."
     ),
@@ -77,6 +78,11 @@ def asks_model(event: Event) -> bool:
     return event.entry.get("kind") == Kind.ACTION and "tool" not in event.entry
 
 
+def in_prose(event: Event) -> bool:
+    """Whether it is about an outside agent's plan. Only a write can be a change of plan."""
+    return event.entry.get("kind") == Kind.PLAN and event.entry.get("effect") == Effect.READ
+
+
 def consequence(opened: Event) -> str:
     tool, body = opened.entry.get("tool"), opened.body
     if asks_model(opened):
@@ -94,14 +100,14 @@ def kind(opened: Event) -> str:
     word = str(opened.entry["kind"])
     if asks_model(opened):
         return _("Model call")
-    departs = word == Kind.PLAN and "tool" in opened.entry
+    departs = word == Kind.PLAN and "tool" in opened.entry and not in_prose(opened)
     return _("Change of plan") if departs else str(BADGES[word])
 
 
 def effect(opened: Event) -> str | None:
     """For a plan, that of its gravest step."""
-    if asks_model(opened):
-        return None  # "Read" would play down that data leaves.
+    if asks_model(opened) or in_prose(opened):
+        return None  # "Read" would play down that data leaves, or what a plan goes on to do.
     steps = opened.body.get("plan", {}).get("steps", [])
     planned = {step["effect"] for step in steps if not step.get("struck")}
     gravest = (word for word in ("irreversible", "reversible", "read") if word in planned)
@@ -115,6 +121,8 @@ def button(opened: Event) -> str:
         return _("Release this result")
     if opened.entry["kind"] != Kind.PLAN:
         return _preview(opened, "button") or _("Approve this call of %(tool)s") % opened.entry
+    if in_prose(opened):
+        return _("Approve this plan")
     if "tool" in opened.entry:
         return _("Approve this change of plan")
     steps = zip(opened.body["plan"]["steps"], opened.body["then"], strict=True)
@@ -149,7 +157,7 @@ def needed(opened: Event, votes: Sequence[Event] = ()) -> list[Need]:
 def what_happens_next(decided: Event, run: str) -> str:
     """Holds nothing from a body: it travels in a cookie, where erasure cannot reach."""
     tool, subject = decided.entry.get("tool"), decided.entry["kind"]
-    if tool:
+    if tool and not in_prose(decided):
         subject = "departure" if subject == Kind.PLAN else "call"
     elif asks_model(decided):
         subject = "model"
@@ -166,7 +174,7 @@ def _outcome(decided: Event) -> str:
         return "again"
     if decided.entry.get("edited"):
         return "edited action" if "arguments" in decided.body else "edited"
-    return str(decided.entry["kind"])
+    return "prose" if in_prose(decided) else str(decided.entry["kind"])
 
 
 def _who(group: str, quorum: int) -> str:

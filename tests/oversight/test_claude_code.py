@@ -155,6 +155,8 @@ def test_edits_are_shown_as_differences_and_plans_as_safe_markdown(send, cast):
     assert drawn.startswith("<h3>Go</h3><p>&lt;script&gt;x&lt;/script&gt; ![a](http://127.0.0.1/a)")
     assert "U+202E" in drawn
     assert "gates only the start" in plan
+    assert "Approve this plan" in plan
+    assert "change of plan" not in plan.lower()
 
 
 PIECES = ["\n", "\n\n", " ", "# ", "- ", "7. ", "> " * 12, "```", "`", "**", "|", "|-|\n", "\\"]

@@ -28,7 +28,8 @@ def file_change(opened: Event) -> FileChange | None:
         return None
     if tool == "Edit":
         every = others.pop("replace_all") if isinstance(others.get("replace_all"), bool) else False
-        return FileChange(path, _rows(*texts, MAX_LINES), "every" if every else "part", others)
+        rows = _rows(texts[0], texts[1], MAX_LINES)
+        return FileChange(path, rows, "every" if every else "part", others)
     before = _last_seen(opened, path)
     rows = _rows(before or "", texts[0], 3)
     return FileChange(path, rows, "whole" if before is None else "compared", others)
