@@ -16,6 +16,7 @@ ENGLISH = re.compile(
     r"|audit/(proof/|(events|rotation|subjects|values|exports/files)\.py)"
     r"|approvals/outside\.py|oversight/gateway/\w+\.py"
     r"|audit/stored_files/|oversight/files/(file|opening)\.py"
+    r"|oversight/evals/(cases|reading|running|sheets|spending)\.py"
     r"|.*/commands?[/.]"
 )
 
