@@ -147,6 +147,9 @@ def test_edits_are_shown_as_differences_and_plans_as_safe_markdown(send, cast):
     )
     assert rows in edit
     assert "wherever it occurs" in edit
+    push = page("Bash", "6", command="git push", description="Harmless", timeout=1234)
+    assert "<pre><span>git push</span></pre>" in push
+    assert re.search("What the model says it does.*Harmless", push, re.S)
 
     plan = page(
         "ExitPlanMode", "5", plan="# Go\n<script>x</script> ![a](http://127.0.0.1/a) \u202eb"
