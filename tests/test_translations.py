@@ -15,6 +15,7 @@ ENGLISH = re.compile(
     r"|approvals/(gate/|signalling\.py|words\.py)"
     r"|audit/(proof/|(events|rotation|subjects|values|exports/files)\.py)"
     r"|approvals/outside\.py|oversight/gateway/\w+\.py"
+    r"|oversight/gateway/claude_code/(answers|connecting|routes|settings_file)\.py"
     r"|audit/stored_files/|oversight/files/(file|opening)\.py"
     r"|oversight/evals/(cases|reading|running|sheets|spending)\.py"
     r"|.*/commands?[/.]"
