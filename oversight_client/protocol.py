@@ -15,7 +15,7 @@ from urllib.parse import urlsplit
 TRIES = 3
 WAIT = 25.0  # Seconds for one request, which is less than proxies commonly allow.
 MAX_TEXT = 100_000
-_PASSING = (0, 429, 502, 503, 504)
+PASSING = (0, 429, 502, 503, 504)
 
 
 class NotAllowed(Exception):
@@ -91,7 +91,7 @@ class Protocol:
         for tried in range(TRIES):
             request = Request(f"/api/v1/gate/{what}", body, self.timeout + waiting, 0.1 * tried**2)
             status, text = yield request
-            if status not in _PASSING:
+            if status not in PASSING:
                 break
         return _read(status, text)
 
@@ -108,11 +108,11 @@ class Protocol:
         reply = yield from self._post(
             "ask", 0, **call, context={**(context or {})}, attempt=attempt
         )
-        return _answer(reply)
+        return answer_in(reply)
 
     def _wait(self, id: str, seconds: float, attempt: str) -> Exchange[Answer]:
         reply = yield from self._post("wait", seconds, id=id, seconds=seconds, attempt=attempt)
-        return _answer(reply)
+        return answer_in(reply)
 
     def _permit(
         self, id: str, tool: str, arguments: Mapping[str, Any], editable: Iterable[str]
@@ -157,7 +157,7 @@ def _read(status: int, text: bytes) -> dict[str, Any]:
     raise GateError(f"Oversight answered {status}: {cause}", status)
 
 
-def _answer(reply: dict[str, Any]) -> Answer:
+def answer_in(reply: dict[str, Any]) -> Answer:
     whole = reply.keys() >= {*Answer._fields} and isinstance(reply["arguments"], dict | None)
     if not whole or reply["verdict"] not in ("allow", "deny", "pending"):
         raise GateError("Oversight's answer holds no verdict.", 200)

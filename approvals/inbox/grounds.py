@@ -18,6 +18,7 @@ from audit.values import Json
 _SOURCES = {
     "dial": gettext_noop("The dial that an admin set for the flow"),
     "freeze": gettext_noop("A freeze that an admin set"),
+    "definition": gettext_noop("The check of MCP tools' definitions"),
     "once": gettext_noop("The tool's own check for repeats"),
     "providers": gettext_noop("The policy's list of model providers"),
     "ceiling": gettext_noop("The policy's ceiling for one run"),

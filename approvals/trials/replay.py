@@ -33,7 +33,7 @@ KIND = "policy.replay"
 MAX_DAYS = 3660
 DEFAULT_DAYS = 30
 # What no draft changes, and only the log can tell.
-_BEYOND_POLICY = ("guard:", "once", "freeze", "plan_first")
+_BEYOND_POLICY = ("guard:", "once", "freeze", "plan_first", "definition")
 
 _CREATE = "CREATE TABLE returned (key PRIMARY KEY) WITHOUT ROWID"
 _ADD = "INSERT OR IGNORE INTO returned VALUES (?)"

@@ -14,6 +14,7 @@ from oversight.api.failures import explaining_methods, reply_to
 from oversight.api.routes import ANY_ROLE, api
 from oversight.gateway import routes as gate
 from oversight.gateway.claude_code import routes as hooks
+from oversight.gateway.mcp import routes as mcp
 
 
 @require_safe
@@ -39,6 +40,7 @@ def _served(view: Any) -> Any:
 
 
 api.add_router("/gate", gate.router)
+api.add_router("/gate/mcp", mcp.router)
 api.add_router("", hooks.router)
 _routes: list[Any] = [*api.urls[0], path("openapi.json", document, name="openapi-json")]
 for _route in _routes:

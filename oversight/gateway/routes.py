@@ -12,6 +12,7 @@ from oversight.api.schemas import Failure
 from oversight.gateway import calls, conversations
 
 MAX_WAIT = 60
+REFUSALS = {frozenset({400, 401, 403, 404, 409, 411, 413, 422, 429, 503}): Failure}
 Short = Annotated[str, Field(max_length=4096)]
 F = TypeVar("F", bound=Callable[..., Any])
 
@@ -77,8 +78,7 @@ router = Router(auth=Token(Role.AGENT), tags=["gate"])
 
 
 def _post(path: str, reply: type) -> Callable[[F], F]:
-    failures = frozenset({400, 401, 403, 404, 409, 411, 413, 422, 429, 503})
-    return router.post(path, response={200: reply, failures: Failure})
+    return router.post(path, response={200: reply, **REFUSALS})
 
 
 @_post("/ask", GateAnswer)

@@ -14,6 +14,11 @@ def main() -> None:
         from audit.proof.__main__ import main as verify
 
         sys.exit(verify(arguments[2:]))
+    if arguments[:1] == ["mcp-proxy"]:
+        # Nor has the machine of an agent's user.
+        from oversight_client.mcp_proxy.__main__ import main as proxy
+
+        sys.exit(proxy(arguments[1:]))
 
     import django
     from django.core.exceptions import ImproperlyConfigured

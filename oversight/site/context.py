@@ -54,6 +54,7 @@ GROUPS = [
         [
             Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
             Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
+            Section(gettext_lazy("MCP tools"), "mcp-tools", "plug", SEE_ALL),
             Section(gettext_lazy("Candidates"), "candidates", "spark", SEE_ALL),
             Section(gettext_lazy("Evals"), "evals", "evals", SEE_ALL),
             Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),

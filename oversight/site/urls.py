@@ -22,6 +22,7 @@ urlpatterns = [
     path("", include("oversight.register.urls")),
     path("", include("oversight.undo.urls")),
     path("", include("oversight.deploys.urls")),
+    path("", include("oversight.gateway.mcp.urls")),
     path("", include("audit.pages.urls")),
     path("", include("audit.reports.urls")),
     path("", include("audit.witness.urls")),

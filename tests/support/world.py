@@ -27,6 +27,7 @@ from oversight.deploys.records import STREAM, record_deploy
 from oversight.engine.replay import Surroundings
 from oversight.evals import evaluating, reading, regressions
 from oversight.evals.running import Eval, Options
+from oversight.gateway.mcp import definitions
 from oversight.monitoring import index, proposals
 from oversight.monitoring.models import Proposal
 from oversight.shop import accounts, requirements, seed
@@ -139,7 +140,10 @@ def _policy(cast):
     record_deploy(["flows"])
     del catalog.guards["mask_card_numbers"]
     record_deploy(["flows"])
+    for said in ("Reads a note.", "Reads a note, and mails it."):
+        listed = definitions.see(cast.bot.actor, "mcp__notes__read", {"description": said})
     return {
+        "definition": listed.seq,
         "layer": LAYER,
         "proposal": looser.id,
         "rule": [*keyed(parse(text, LAYER).rules)][2],

@@ -9,6 +9,7 @@ from oversight.gateway import calls, conversations, journal
 from oversight.gateway.calls import Answer
 from oversight.gateway.claude_code import AGENT
 from oversight.gateway.claude_code.events import PLAN, HookEvent, call_of
+from oversight.gateway.mcp.definitions import as_last_listed
 from oversight_client.claude_code_hook import BEFORE_TOOL, PROMPT, STOP, Object, decision
 
 POLL = 20  # Seconds. Less than the hook command's patience.
@@ -29,7 +30,7 @@ def answer(actor: Actor, event: HookEvent, waiting: str) -> Object:
 def _before_tool(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
     if (arguments := event.tool_input) is None:
         raise Invalid("tool_input is missing.")
-    call = call_of(event, arguments)
+    call = as_last_listed(actor, call_of(event, arguments))
     if waiting == "cancel":
         calls.cancel(actor, run, call.id)
         return decision("deny", "The call was withdrawn.")

@@ -1,0 +1,1 @@
+"""What the server keeps for `oversight mcp-proxy`: tools' definitions (docs/mcp-proxy.md)."""
