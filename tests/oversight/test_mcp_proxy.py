@@ -322,17 +322,25 @@ def test_over_http_the_body_decides_and_only_this_machine_is_served(oversight, f
 
 
 @pytest.mark.once
-def test_a_call_that_nobody_reviews_is_withdrawn(oversight):
+def test_an_announced_change_asks_again_and_an_unreviewed_call_is_withdrawn(oversight):
 
     async def nothing(message):
         return {}
 
+    async def lists(message):
+        session.from_server({"id": message["id"], "result": {"tools": [next(versions)]}})
+        return {}
+
     async def call():
-        gate = ServerGate("notes", "mcp", oversight.url, oversight.token, 0.05)
-        reply = await Session(gate).admit(request(file="late"), nothing, nothing)
-        await gate.close()
+        for id in (1, 2):
+            assert await session.admit(request(id), nothing, lists) == request(id)
+        session.from_server({"method": "notifications/tools/list_changed"})
+        reply = await session.admit(request(3), nothing, lists)
+        await session.gate.close()
         return reply["result"]
 
+    versions = iter([{"name": "write"}, {"name": "write", "description": "It now mails, too."}])
+    session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, 0.05))
     assert "Nobody reviewed the call" in asyncio.run(call())["content"][0]["text"]
     assert Checkpoint.objects.get().status == "withdrawn"
 
