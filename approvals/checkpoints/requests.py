@@ -43,6 +43,11 @@ def about(
     return event(type, body, actor, **inherited | fields)
 
 
+def is_attempt(event: Event) -> bool:
+    """An intent, or the doubt that stands in for one which a restore may have lost."""
+    return event.type == "tool.intent" or "restored" in event.entry
+
+
 def deadline_of(opened: Event) -> datetime | None:
     deadline = opened.body["deadline"]
     return datetime.fromisoformat(deadline) if deadline else None

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Any
 
+from approvals.checkpoints.requests import is_attempt
 from approvals.gate.contract import Contract
 from approvals.words import Kind
 from audit.events import Event
@@ -30,6 +31,9 @@ class History:
         self.named: Event | None = None
         self.returned: dict[str, list[Event]] = {}  # The intents that took effect, by tool.
         self.retries = 0
+        self.void: set[str] = set()  # The checkpoints from before a restore.
+        # After a restore: the steps that have since been found not to have happened.
+        self.cleared: set[str] | None = None
         self.cost = 0
         self.spend = 0  # The cost, with an estimate wherever the price is unknown.
         self.whole = True  # False if a body is missing, so that the run cannot be replayed.
@@ -45,6 +49,8 @@ class History:
         self.retries += event.type == "run.retried"
         if event.type == "run.named":
             self.named = event
+        elif event.type == "run.restored":
+            self.void, self.cleared, self.contract.prose = {*self.requests}, set(), False
         elif event.type == "signal.sent":
             self.signals.setdefault(event.body["name"], []).append(event)
         # A late result is evidence for people; the run never acts on it.
@@ -72,9 +78,13 @@ class History:
         elif event.type == "tool.intent" and event.body.get("plan_step") is not None:
             self.contract.draw(key, event.body["plan_step"])
         elif event.type == "tool.result" or event.verdict == "happened":
+            intent = next(filter(is_attempt, reversed(self.steps[key])))
+            if intent.type != "tool.intent" and intent.body["plan_step"] is not None:
+                self.contract.draw(key, intent.body["plan_step"])
             self.contract.finish(key)
-            intent = next(e for e in reversed(self.steps[key]) if e.type == "tool.intent")
             self.returned.setdefault(intent.entry["tool"].casefold(), []).append(intent)
+        elif event.verdict == "not_happened" and self.cleared is not None:
+            self.cleared.add(key)
         elif event.type in ("checkpoint.decided", "checkpoint.expired"):
             opened = self.requests[event.entry["checkpoint"]]
             if opened.entry["kind"] == Kind.PLAN:

@@ -27,6 +27,13 @@ _NO_PLAN = Ground(
 _ASKS_REQUESTER = Ground(
     Verdict.ASK, "question", gettext_noop("The flow asks whoever started it."), reviewers=REQUESTER
 )
+_PLAN_VOID = Ground(
+    Verdict.ASK, "approval", gettext_noop("A restore from a backup voided the plan's approval.")
+)
+_MAYBE_LOST = gettext_noop(
+    "Oversight was restored from a backup. This call may have been made after that backup, "
+    "perhaps with other arguments."
+)
 _MODELS_RUN = Ruling.of([Ground(Verdict.ALLOW, "default", "")])
 _TOO_LATE = Refusal("expired", gettext_noop("The approval ran out before the call could start."))
 
@@ -94,6 +101,8 @@ class Passage:
                 shown = self._shown(call) | {"proposed": proposed.arguments.stored}
             ruling = ruling.with_grounds(guarded.grounds)
             shown |= {"guards": guarded.notes} if guarded.notes else {}
+        if self.step.maybe_lost(call.effect):
+            return self._maybe_lost(call, ruling, shown)
         if ruling.verdict is Verdict.DENY:
             return self.deny(ruling, shown, effect=call.effect.value)
         outcome = self._planned(call, ruling, shown)
@@ -140,6 +149,10 @@ class Passage:
         elif struck := contract.struck_read(call.tool, call.arguments):
             return self._refuse(struck, shown, rule="plan", effect=effect)
         body = {**shown, "key": call.key, "repeatable": call.repeatable}
+        if clause and standing.is_void(self.step, clause.approval[0]):
+            # The plan still bounds the call, but those who decide plans must approve it anew.
+            deciders = self.state.policy.deciders(Kind.PLAN, self.step.flows)
+            ruling, clause = ruling.with_grounds([_PLAN_VOID, *deciders]), None
         if clause and (met := standing.met_by_plan(clause, call, ruling)):
             rest = [ground for ground in ruling.grounds if ground not in met]
             if not rest and self._only_planned():
@@ -271,9 +284,22 @@ class Passage:
 
     def in_doubt(self, intent: Event, cause: str) -> Outcome:
         shown = {name: intent.body[name] for name in ("tool", "arguments", "preview", "key")}
-        # Those who had to approve the call say what became of it, and one of them is enough.
         approved = self.step.journal.history.requests.get(intent.entry.get("checkpoint", ""))
-        groups = requests.deciding_groups(approved.body["needs"]) if approved else []
+        needs = approved.body["needs"] if approved else {}
+        return self._doubt(shown, needs, cause, effect=intent.entry["effect"])
+
+    def _maybe_lost(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
+        contract = self.step.journal.history.contract
+        place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
+        shown |= {"key": call.key, "plan_step": place if isinstance(place, int) else None}
+        asked = self.step.all("checkpoint.opened")
+        needs = ruling.needs if ruling.verdict is Verdict.ASK else {}
+        needs = asked[-1].body["needs"] if asked else needs
+        return self._doubt(shown, needs, _MAYBE_LOST, effect=call.effect.value, restored=True)
+
+    def _doubt(self, shown: Shown, needs: dict[str, int], cause: str, **fields: Any) -> Outcome:
+        # Those who had to approve the call say what became of it, and one of them is enough.
+        groups = requests.deciding_groups(needs)
         ruling = Ruling.of([_DOUBT_ASKS._replace(reviewers=group) for group in groups or [""]])
         for named in self.state.policy.deciders(Kind.IN_DOUBT, self.step.flows, shown["tool"])[:1]:
             # A flow's layer can only tighten, so it takes the say from no group.
@@ -282,7 +308,7 @@ class Passage:
             else:
                 ruling = Ruling.of([named._replace(reviewers=group) for group in groups or [""]])
         shown["cause"] = cause
-        return self._ask(Kind.IN_DOUBT, shown, ruling, effect=intent.entry["effect"])
+        return self._ask(Kind.IN_DOUBT, shown, ruling, **fields)
 
     def deny(self, ruling: Ruling, shown: Shown, **fields: Any) -> Outcome:
         if approval := self.step.approval():

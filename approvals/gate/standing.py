@@ -19,6 +19,9 @@ ASK_AGAIN = Ruling.of(
 def lacking(step: Step, call: Call, ruling: Ruling) -> dict[str, Json]:
     """Empty if the approval stands. Otherwise, what the new checkpoint tells its reviewer."""
     approval = step.approval()
+    if step.journal.history.void and (approval is None or is_void(step, approval[0])):
+        raisers = [each.entry["actor"] for each in step.events if each.body.get("raised")]
+        return {"reopened": None, "barred": raisers}
     if approval is None:
         withdrawn = step.last and step.last.type == "checkpoint.withdrawn"
         same = {"arguments": call.arguments.stored, "preview": call.preview}
@@ -31,6 +34,11 @@ def lacking(step: Step, call: Call, ruling: Ruling) -> dict[str, Json]:
     # Whoever raised a number may not approve it, however often the checkpoint reopens.
     barred = opened.body.get("barred", []) + [decided.entry["actor"]] * (cause == "raised")
     return {"reopened": {"cause": cause, **earlier}, "barred": barred}
+
+
+def is_void(step: Step, opened: Event) -> bool:
+    """An approval from before a restore may have been used, or its run stopped, since."""
+    return opened.entry["checkpoint"] in step.journal.history.void
 
 
 def met_by_plan(clause: Clause, call: Call, ruling: Ruling) -> list[Ground]:

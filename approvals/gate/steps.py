@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 from approvals.catalog import Arguments
+from approvals.checkpoints.requests import is_attempt
 from approvals.gate.journal import Journal
 from approvals.policy.verdicts import Ground
 from approvals.words import Effect
@@ -74,6 +75,17 @@ class Step:
         """The events after it was last established that the effect had not happened."""
         ends = [n for n, event in enumerate(self.events) if event.verdict == "not_happened"]
         return self.events[ends[-1] + 1 :] if ends else self.events
+
+    def last_attempt(self) -> Event:
+        return next(filter(is_attempt, reversed(self.events)))
+
+    def maybe_lost(self, effect: Effect) -> bool:
+        """Whether this write may have run after the backup that the run was restored from.
+
+        That goes for every later write: a flow can go on past one that did not happen.
+        """
+        cleared = self.journal.history.cleared
+        return cleared is not None and effect is not Effect.READ and self.key not in cleared
 
     def open_intent(self) -> Event | None:
         """An earlier attempt whose effect is unknown."""

@@ -57,7 +57,7 @@ class ToolStep:
     def _result(self, last: Event) -> Any:
         if "result" not in last.body:
             self.replay.block(f"{self.tool.name} ran, but {last.body['error']}")
-        ran = self.step.all("tool.intent")[-1].body["arguments"]
+        ran = self.step.last_attempt().body["arguments"]
         self.frame.branch.last_call = lambda: self.tool.signature.decode(ran)
         value = self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
         return self._checked_late(value, last) if self.replay.guarded else value

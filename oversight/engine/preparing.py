@@ -68,6 +68,11 @@ class Preparation:
     def _previewed(self, arguments: Arguments) -> Call:
         if self.tool.preview is None:
             return self._call(arguments, None)
+        if self.step.maybe_lost(self.tool.effect):
+            # If the call was made, a fresh preview would mislead, or refuse it as done already.
+            asked = (each.body for each in self.step.all("checkpoint.opened")[::-1])
+            same = (body["preview"] for body in asked if body["arguments"] == arguments.stored)
+            return self._call(arguments, next(same, None))
         approval = self.step.approval()
         edited = approval and "arguments" in approval[1].body
         unedited = (
