@@ -16,9 +16,9 @@ from audit.pages.paging import page_of
 from tests.support.backend import ROOT
 
 EVERYONE = ["Monitoring", "Runs", "Shop"]
-STEERING = ["Policy", "Flows", "Candidates", "Controls"]
+STEERING = ["Policy", "Flows", "MCP tools", "Candidates", "Evals", "Controls"]
 REVIEWING = ["Teams", "Attention"]
-EVIDENCE = ["Report", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
+EVIDENCE = ["Report", "Control register", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 
 
 @pytest.mark.parametrize(
