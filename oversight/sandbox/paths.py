@@ -17,12 +17,14 @@ SYSTEM = [
 ]
 # Through these a command could reach the worker's environment, the disks or local services.
 _MACHINE = [Path(name) for name in ("/proc", "/sys", "/dev", "/run")]
+_MEMORY = Path("/dev/shm")  # It holds other programs' memory, but a folder in it is like any other.
 
 
 def check(read: Sequence[Path], write: Sequence[Path]) -> None:
     """Raises `DefinitionError`."""
     _keep_apart([*SYSTEM, *read, *write], [*_private()], "which holds Oversight's data or keys")
-    _keep_apart([*read, *write], _MACHINE, "which leads out of the sandbox")
+    outside_memory = [path for path in (*read, *write) if _MEMORY not in path.resolve().parents]
+    _keep_apart(outside_memory, _MACHINE, "which leads out of the sandbox")
     _keep_apart(write, [*SYSTEM, *_steering()], "which a command must not change")
 
 

@@ -74,6 +74,10 @@ def test_our_own_files_cannot_be_declared(out):
     for path in (home, home / "keys", home.parent, out / "link", "/", "/proc", "relative", ""):
         with pytest.raises(DefinitionError):
             Sandbox(read=[path])
+    for path in ("/dev/shm", "/dev/shm/../null"):
+        with pytest.raises(DefinitionError):
+            Sandbox(read=[path])
+    assert Sandbox(read=["/dev/shm/a-folder"]).read
     with pytest.raises(DefinitionError, match="must not change"):
         Sandbox(write=[ROOT / "approvals"])
     with pytest.raises(DefinitionError, match="cannot be a read"):
