@@ -2,27 +2,38 @@
 
 import re
 import threading
+import time
 from collections.abc import Callable, Iterable
 from contextvars import copy_context
 from dataclasses import replace
 from datetime import UTC, datetime
 from functools import partial
+from math import inf
 from typing import Any
 
 from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.gate.history import History
-from approvals.gate.journal import claim
+from approvals.gate.journal import Journal, claim
 from approvals.gate.starting import begin
-from approvals.words import REQUESTER, new_id, stream_of
+from approvals.words import REQUESTER, STAND_IN, new_id, stream_of
 from audit import log
 from audit.access import Actor, Role
+from audit.errors import Refused
 from audit.events import Event, event
 from audit.values import Json
 from oversight.engine import threads
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.waiting import LONGEST
+
+MOST_SECONDS = 300  # For a run in an eval or shadow, apart from its waits for a provider.
+TICK_SECONDS = 0.1
+UNWINDING_SECONDS = 2
+
+
+class Overrun(Refused):
+    """The run has been abandoned, and its code may still be spinning. Play no more like it."""
 
 
 def play(
@@ -31,6 +42,7 @@ def play(
     surroundings: Surroundings,
     settle: Callable[[Event], bool],
     signals: Iterable[tuple[str, Any]] = (),
+    seconds: float = inf,
 ) -> list[Event]:
     """Until the run ends, or `settle` says that it has left a checkpoint open."""
     stream = stream_of(begin(flow, {"input": stored_input}, "test"))
@@ -40,7 +52,7 @@ def play(
         log.append(head, log.chain(head, sent))
     events: list[Event] = []
     while True:
-        work(surroundings)
+        seconds = work(surroundings, seconds)
         events += log.read(stream, len(events) + 1)
         pending = History(events).pending.values()
         if not pending or not settle(min(pending, key=_place)):
@@ -52,13 +64,29 @@ def _place(opened: Event) -> list[int]:
     return [*map(int, re.findall(r"\d+", opened.entry["step"]))]
 
 
-def work(surroundings: Surroundings) -> None:
-    after_any_wait = datetime.now(UTC) + 2 * LONGEST
+def work(surroundings: Surroundings, seconds: float) -> float:
+    """Returns the seconds that are left, or raises `Overrun`."""
+    after_any_wait, now = datetime.now(UTC) + 2 * LONGEST, time.monotonic()
     while claimed := claim(1, 3 * LONGEST, ready_by=after_any_wait):
-        released = threading.Event()
-        claimed[0].on_release = lambda _: released.set()  # noqa: B023
-        threads.spawn(partial(copy_context().run, execute, claimed[0], surroundings))
-        released.wait()
+        journal, released, over = claimed[0], threading.Event(), False
+        journal.on_release = lambda _: released.set()  # noqa: B023
+        if seconds > 0:
+            threads.spawn(partial(copy_context().run, execute, journal, surroundings))
+        while not over and seconds > 0:
+            over, before, now = released.wait(TICK_SECONDS), now, time.monotonic()
+            seconds -= 0 if _waits_for_provider(journal) else now - before
+        if not over:
+            journal.let_go()
+            time.sleep(UNWINDING_SECONDS)  # A commit in flight ends before its database closes.
+            raise Overrun(f"The run did not end within {MOST_SECONDS:g} s.")
+    return seconds
+
+
+def _waits_for_provider(journal: Journal) -> bool:
+    """Such waits have their own limits: a timeout, a number of attempts, and a spending cap."""
+    lasts = (last for step in [*journal.history.steps.values()] for last in step[-1:])
+    asked = (last.entry["versions"]["model"] for last in lasts if last.type == "model.intent")
+    return any(not model.startswith(f"{STAND_IN}:") for model in asked)
 
 
 def review(opened: Event, decision: Decision) -> None:

@@ -36,6 +36,8 @@ READ_UPLOADED = "SELECT reference FROM audit_storedfile WHERE digest = ? AND upl
 
 # Made outside a real run. They last as long as a `File` or a simulation refers to them.
 in_memory: WeakValueDictionary[str, Content] = WeakValueDictionary()
+# Real runs' files, while an eval or a shadow plays those runs again. No real run reaches them.
+_lent: WeakValueDictionary[str, Content] = WeakValueDictionary()
 _of_simulations: WeakKeyDictionary[Any, list[Content]] = WeakKeyDictionary()
 
 
@@ -81,8 +83,14 @@ def _found(sql: str, reference: Reference, whose: str) -> bool:
     return database.rows(sql, reference[MARK], whose) == [(canonical(reference).decode(),)]
 
 
+def lend(digests: Iterable[str]) -> list[Content]:
+    """Work on a private database reaches these for as long as the caller keeps the list."""
+    return [_lent.setdefault(digest, read(digest)) for digest in digests]
+
+
 def remembered(reference: Reference) -> Content | None:
-    content = in_memory.get(reference[MARK])
+    private = database.private.get() or ((holding := holder.get()) and holding.simulation)
+    content = in_memory.get(reference[MARK]) or (_lent.get(reference[MARK]) if private else None)
     return content if content and content.reference == reference else None
 
 
@@ -97,7 +105,8 @@ class Holder:
     def keep(self, content: Content) -> None:
         digest = content.reference[MARK]
         if self.simulation:
-            in_memory[digest] = content
+            if digest not in _lent:
+                in_memory[digest] = content
             _of_simulations.setdefault(self.simulation, []).append(content)
             return
         add(content)

@@ -14,6 +14,7 @@ from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json, plain
 from oversight.engine.replay import ASIDE, REFUSALS, Replay, describe
+from oversight.flows import Flow
 from oversight.monitoring.facts import ENDINGS, path_of
 from oversight.tools import Tool
 
@@ -40,7 +41,7 @@ class Recording:
 
     def recall(self, replay: Replay, step: Step, what: str, asked: Any) -> None:
         """A step that has its outcome goes to no gate, tool, preview or person."""
-        if what.startswith(_OWN):
+        if what.startswith(_OWN) or _out_of_reach(replay, step):
             return
         if step.key not in self._lent and self._unused[step.match]:
             self._lent[step.key] = self._unused[step.match].popleft()
@@ -49,7 +50,7 @@ class Recording:
             history = replay.journal.history
             history.steps[step.key] = [*events]
             if events[-1].type == "tool.result" or events[-1].verdict == "happened":
-                intent = step.all("tool.intent")[-1]
+                intent = step.last_attempt()
                 history.returned.setdefault(intent.entry["tool"].casefold(), []).append(intent)
         elif what not in _VALUES:
             name = step.tool or _kind_of(what)
@@ -91,6 +92,13 @@ class Recording:
         """Of these steps, those that call a tool, ask a person or wait, each with its name."""
         firsts = {key: self.history.steps[key][0] for key in keys if ASIDE not in key}
         return {key: name for key, first in firsts.items() if (name := _name_of(first))}
+
+
+def _out_of_reach(replay: Replay, step: Step) -> bool:
+    """The gate denies a tool that the flow does not list, as it would in a real run."""
+    name = step.flows[-1]
+    flow = replay.versions.get(name) or cast(Flow[..., Any], catalog.flows[name])
+    return step.tool is not None and all(tool.name != step.tool for tool in flow.tools)
 
 
 def ending_of(events: list[Event]) -> Event:

@@ -32,13 +32,13 @@ from audit.proof.entries import ERASURE
 from audit.signals import job_ready
 from audit.stored_files import store
 from audit.values import Json
+from oversight import playing
 from oversight.candidates import trials
 from oversight.candidates.canary import GONE
 from oversight.candidates.recording import UNFINISHED, Recording
 from oversight.candidates.trials import SHADOW, Trial
 from oversight.engine.replay import Surroundings
 from oversight.errors import NotDone
-from oversight.playing import work
 from oversight.providers.base import Model, ProviderError, Question, Reply
 
 KIND = "shadow"
@@ -47,6 +47,7 @@ TURN_SECONDS = 15  # A worker does one job at a time, so a shadow takes turns wi
 BATCH = 200
 DONE = gettext_noop("All of its runs have been compared.")
 CAPPED = gettext_noop("It has reached its spending cap.")
+STUCK = gettext_noop("The candidate did not end one of its runs in time. It may be in a loop.")
 BROKEN = gettext_noop("Its job failed. The worker's output has the details.")
 
 
@@ -137,10 +138,12 @@ def _compare(trial: Trial, stream: str, surroundings: Surroundings, allowance: i
     meter = _Meter(trial, stream, allowance)
     # No call gets past the recording. Should one ever, it still finds nothing to execute.
     nothing = dict.fromkeys(catalog.tools, _refuse)
-    around = replace(surroundings, tools=nothing, previews=nothing, recall=recording.recall)
+    around = replace(surroundings, tools=nothing, previews=nothing, reconciles=nothing)
+    around = replace(around, recall=recording.recall)
     around = replace(around, double=partial(_Metered, meter), closing=threading.Event())
-    fields, body = recording.compare(_play(trial, recording.events[0], around))
-    if meter.refused:
+    played, stuck = _play(trial, recording.events[0], around)
+    fields, body = recording.compare(played)
+    if meter.refused or stuck:
         fields |= {"outcome": UNFINISHED, "whole": False}
     with transaction.atomic():
         log.lock(stream)
@@ -148,22 +151,27 @@ def _compare(trial: Trial, stream: str, surroundings: Surroundings, allowance: i
             content = {} if _erased(stream) else body
             found = trial.event(COMPARED, content, root=trial.flow, spend=meter.spent, **fields)
             log.record(stream, found)
+    if stuck:
+        trials.end(trial, "shadow.ended", {"reason": STUCK})
     return meter.spent
 
 
-def _play(trial: Trial, started: Event, surroundings: Surroundings) -> list[Event]:
+def _play(trial: Trial, started: Event, surroundings: Surroundings) -> tuple[list[Event], bool]:
+    """The events, and whether the run had to be abandoned."""
     state = control.current()
     every_run = {"candidate": trial.candidate, "version": trial.version, "share": 100}
     drawing = Control(state.revision, state.state | {"canary": {trial.flow: every_run}})
     held = FileUse.objects.filter(stream=started.entry["stream"]).values_list("file_id", flat=True)
-    files = {digest: store.read(digest) for digest in held}
-    store.in_memory.update(files)
+    _files = store.lend(held)
     with private_database():
         control.adopt(state)
         body = {"input": started.body["input"], "subjects": []}
         run_id = begin(trial.flow, body, started.entry["actor"], state=drawing)
-        work(surroundings)
-        return log.read(stream_of(run_id))
+        try:
+            playing.work(surroundings, playing.MOST_SECONDS)
+        except playing.Overrun:
+            return log.read(stream_of(run_id)), True
+        return log.read(stream_of(run_id)), False
 
 
 def _refuse(**arguments: Any) -> NoReturn:

@@ -1,4 +1,4 @@
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Any, cast
 
@@ -56,8 +56,28 @@ def _versions(flow: str) -> list[dict[str, Any]]:
             baseline = cast(Flow[..., Any], catalog.flows[version.name])
             gained = sorted(tool.name for tool in version.routes().keys() - baseline.routes())
             row |= {"replaces": version.name, "gained": ", ".join(gained)}
+            row["freed"] = ", ".join(_freed(baseline, version))
         rows.append(row)
     return rows
+
+
+def _freed(baseline: Flow[..., Any], version: Flow[..., Any]) -> list[str]:
+    """The tools that it reaches past a nested flow, and so past that flow's rules and dial."""
+    before = [*_ways(baseline)]
+    return sorted(
+        {
+            tool
+            for tool, inside in _ways(version)
+            if (earlier := [flows for name, flows in before if name == tool])
+            and not any(flows <= inside for flows in earlier)
+        }
+    )
+
+
+def _ways(flow: Flow[..., Any]) -> Iterator[tuple[str, set[str]]]:
+    yield from ((tool.name, set()) for tool in flow.tools)
+    for inner in flow.flows:
+        yield from ((tool, {inner.name, *inside}) for tool, inside in _ways(inner))
 
 
 @role_required(*SEE_ALL)

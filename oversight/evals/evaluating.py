@@ -49,7 +49,8 @@ def run_stored(
         except Invalid as error:
             failure = Failure("unfit", detail=detail(str(error)))
             unfit.append(Graded(each.run, "", [each.flow] * trials, [], 0, 0, [], [failure]))
-    report = Eval(Suite("", flow_named(stored[0].flow), cases), options, rules).run(progress)
+    suite = Suite("", flow_named(stored[0].flow), cases)
+    report = Eval(suite, options, rules, regressions.being_erased).run(progress)
     return report._replace(cases=[*report.cases, *unfit])
 
 

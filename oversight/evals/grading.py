@@ -35,6 +35,7 @@ SENTENCES = {
     "no_preview": gettext_noop("The case has no preview for this call of %(name)s."),
     "no_model": gettext_noop("A decision point has no stand-in, and no model was named."),
     "provider": gettext_noop("The policy does not allow the provider of this model."),
+    "erased": gettext_noop("Its run is erased or awaits erasure, so no model was asked."),
     "fake": gettext_noop("The fake of %(name)s failed."),
     "review": gettext_noop("The case's review does not fit the checkpoint."),
     "unfit": gettext_noop("The case no longer fits the flow."),

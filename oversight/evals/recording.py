@@ -5,6 +5,7 @@ from typing import Any
 from approvals.words import Effect
 from audit.events import Event
 from audit.values import Json
+from oversight.candidates.recording import ending_of
 from oversight.evals.grading import proposal_of
 from oversight.playing import status_of
 
@@ -31,12 +32,13 @@ def _expected(events: list[Event]) -> dict[str, Any]:
     """What a person refused or policy denied. Failing that, whatever the run changed or said."""
     opened = {e.entry["checkpoint"]: e for e in events if e.type == "checkpoint.opened"}
     if refused := [e for e in events if e.verdict in _OBJECTIONS and "checkpoint" in e.entry]:
-        never = [proposal_of(opened[each.entry["checkpoint"]]) for each in refused]
+        never = [*filter(None, (proposal_of(opened[e.entry["checkpoint"]]) for e in refused))]
         return {"note": refused[0].body["reason"], "never": never}
-    if status_of(events) in ("failed", "denied"):
+    ending = [ending_of(events)]  # A shadow, an undo or a late result may have come after it.
+    if status_of(ending) in ("failed", "denied"):
         return {"status": "completed"}
     writes = [e for e in events if e.type == "tool.intent" and e.entry["effect"] != Effect.READ]
-    never = [*filter(None, map(proposal_of, writes or [*opened.values()] or events[-1:]))]
+    never = [*filter(None, map(proposal_of, writes or [*opened.values()] or ending))]
     return {"never": never} if never else {"status": "completed"}
 
 

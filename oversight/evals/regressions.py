@@ -6,6 +6,7 @@ from django.db import transaction
 from django.utils.translation import gettext as _
 
 from approvals import catalog
+from approvals.private import private_database
 from approvals.visibility import SEE_ALL, get_run
 from approvals.words import LIVE, is_id, stream_of
 from audit import log
@@ -13,7 +14,7 @@ from audit.access import Actor
 from audit.erasure.copies import case_of as case_stream
 from audit.errors import Invalid, NotFound, Stale
 from audit.events import Event, event
-from audit.models import Entry, FileUse
+from audit.models import Entry, FileUse, Outstanding
 from audit.proof.entries import ERASURE
 from audit.stored_files import store
 from audit.stored_files.references import Content
@@ -123,14 +124,20 @@ def _note(by: Actor, run_id: str, flow: str, type: str, body: dict[str, Any]) ->
 
 def checked(stored: Stored, given: dict[str, Any]) -> Case:
     """Whoever edits a page must not get to name code for a worker to run."""
-    return case_of(given | {"name": stored.run}, flow_named(stored.flow), with_code=False)
+    with private_database():  # Where a validator of the input can read the run's files.
+        return case_of(given | {"name": stored.run}, flow_named(stored.flow), with_code=False)
 
 
 def held_files(run_ids: list[str]) -> list[Content]:
     """A trial reaches the runs' files for as long as the caller keeps this list."""
     uses = FileUse.objects.filter(stream__in=map(stream_of, run_ids))
-    digests = uses.values_list("file_id", flat=True)
-    return [store.in_memory.setdefault(digest, store.read(digest)) for digest in digests]
+    return store.lend(uses.values_list("file_id", flat=True))
+
+
+def being_erased(run_id: str) -> bool:
+    requested = Outstanding.objects.filter(stream=stream_of(run_id)).exclude(erasure="")
+    # In this order, since the row goes only once the run's content has.
+    return requested.exists() or log.read(stream_of(run_id), last=1)[0].erased
 
 
 def note_trial(by: Actor, played: Stored, graded: Graded, result_id: str) -> None:

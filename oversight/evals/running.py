@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from decimal import Decimal
+from functools import partial
 from itertools import chain, islice, repeat
 from typing import Any, NamedTuple
 
@@ -73,8 +74,16 @@ class _Played(NamedTuple):
 
 
 class Eval:
-    def __init__(self, suite: Suite, options: Options, rules: Control) -> None:
-        self.suite, self.options = suite, options
+    def __init__(
+        self,
+        suite: Suite,
+        options: Options,
+        rules: Control,
+        erased: Callable[[str], bool] = lambda name: False,
+    ) -> None:
+        """`erased` takes a case's name, and is asked before each request to a model."""
+        self.suite, self.options, self.erased = suite, options, erased
+        self._stuck = ""
         # A halt or freeze guards the world, which no trial touches, and an eval may help lift it.
         kept = {
             key: rules.state[key] for key in rules.state.keys() & {"layers", "version", "dials"}
@@ -109,10 +118,12 @@ class Eval:
 
     def _trial(self, case: Case) -> _Played | None:
         """None if the cap came first."""
+        if self._stuck:
+            raise playing.Overrun(self._stuck)
         if self.cap and self.cap.reached:
             return None
         doubles = Doubles(case, self.options.real_reads)
-        model = self.cap and Capped(self.cap, doubles.gaps)
+        model = self.cap and Capped(self.cap, doubles.gaps, partial(self.erased, case.name))
         surroundings = Surroundings(
             model=model or doubles,
             prefer_stand_ins=not model,
@@ -128,7 +139,12 @@ class Eval:
         with private_database():
             control.adopt(self.rules)
             stored = flow.stored_input(case.input)
-            trial = Trial(case, playing.play(flow.name, stored, surroundings, settle, signals))
+            try:
+                script = (settle, signals, playing.MOST_SECONDS)
+                trial = Trial(case, playing.play(flow.name, stored, surroundings, *script))
+            except playing.Overrun as overrun:
+                self._stuck = f"The eval has stopped at the case {case.name}: {overrun}"
+                raise playing.Overrun(self._stuck) from None
         if model and model.cut_short:
             return None
         ms = round((time.perf_counter() - began) * 1000)

@@ -2,10 +2,11 @@
 
 import threading
 import time
-from collections.abc import Sized
+from collections.abc import Callable
 
 from audit.errors import Invalid
 from audit.values import canonical, plain
+from oversight.evals.grading import Failure
 from oversight.providers import model_named
 from oversight.providers.base import ProviderError, Question, Reply
 from oversight.providers.prices import price_of
@@ -61,12 +62,14 @@ class Cap:
 class Capped:
     """The named model, for one trial."""
 
-    def __init__(self, cap: Cap, gaps: Sized) -> None:
+    def __init__(self, cap: Cap, gaps: list[Failure], erased: Callable[[], bool]) -> None:
         self.provider, self.name = cap.model.provider, cap.model.name
-        self._cap, self._gaps = cap, gaps
+        self._cap, self._gaps, self._erased = cap, gaps, erased
         self.cut_short = False
 
     def answer(self, question: Question) -> Reply:
+        if self._erased():
+            self._gaps.append(Failure("erased"))
         if self._gaps:
             raise ProviderError("The trial has failed already, so nothing more is spent on it.")
         try:

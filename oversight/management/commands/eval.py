@@ -48,6 +48,11 @@ class Command(commands.Command):
             raise Invalid("The threshold is from 0 to 1, such as 0.95.")
         chosen = ("trials", "model", "candidate", "concurrency", "real_reads")
         options = Options(dollars=Decimal(str(given["cap"])), **{key: given[key] for key in chosen})
+        if given["policy"] and given["model"] and not given["file"]:
+            raise Invalid(
+                "Regression cases hold the data of real runs, so only the live policy can let "
+                "them go to a model. Leave out --policy or --model."
+            )
         deployed, stored = _deployed(), []
         rules = _rules(deployed, given["policy"])
         _write(given["junit"], b"")  # Before anything is spent, and so no old result stays.
