@@ -174,6 +174,17 @@ ALLOWED = {
     "GET /checkpoints": {"bot", "rita", "adam", "carla"},
     "GET /checkpoints/{id}": {"bot", "rita", "adam", "carla"},
     "POST /checkpoints/{id}/decision": {"bot", "rita", "adam"},
+    "POST /files": {"bot", "rita", "adam"},
+    "GET /files/{digest}": {"bot", "rita", "adam", "carla"},
+    "POST /gate/ask": {"bot"},
+    "POST /gate/wait": {"bot"},
+    "POST /gate/report": {"bot"},
+    "POST /gate/cancel": {"bot"},
+    "POST /gate/note": {"bot"},
+    "POST /gate/end": {"bot"},
+    "POST /gate/mcp/tools": {"bot"},
+    "POST /gate/mcp/ask": {"bot"},
+    "POST /hooks/claude-code": {"bot"},
 }
 
 
@@ -185,7 +196,7 @@ def test_every_route_needs_a_live_token_and_a_role(cast):
     found = {}
     for path, methods in api.get_openapi_schema()["paths"].items():
         for method in map(str.upper, methods):
-            address = path.format(id="0" * 32)
+            address = path.format(id="0" * 32, digest="0" * 64)
             for stranger in strangers:
                 reply = stranger.generic(method, address)
                 assert (failure(reply)[0], reply["WWW-Authenticate"]) == (401, "Bearer")
