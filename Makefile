@@ -2,7 +2,7 @@ PYTHON ?= python3
 PORT ?= 8000
 BIN = .venv/bin
 
-.PHONY: install demo test test-embedded test-servers lint bench messages
+.PHONY: install demo test test-embedded test-servers lint bench chaos messages
 
 install: .venv/installed
 
@@ -34,6 +34,9 @@ messages: .venv/installed-dev
 bench: .venv/installed
 	$(BIN)/python -m pip install -q -r bench/requirements.txt
 	$(BIN)/python -m bench refund
+
+chaos: .venv/installed
+	$(BIN)/python -m chaos $(ARGS)
 
 .venv/installed: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Oversight needs Python 3.11 or newer. Name one: make PYTHON=python3.12")'
