@@ -16,6 +16,7 @@ from approvals import catalog
 from approvals.editor import subjects
 from approvals.policy import clauses
 from approvals.policy.clauses import Clause
+from approvals.policy.patterns.syntax import MAX_CHARACTERS
 from approvals.policy.rules import ANY_TOOL, CHECKPOINTS, DEFAULT_EXPIRY, RUN, Rule, flow_of
 from approvals.policy.sentences import OF_CHECKPOINTS, span
 from approvals.words import Verdict
@@ -23,6 +24,7 @@ from audit.errors import Invalid
 from audit.templatetags.ui import BADGES
 
 MAX_CONDITIONS = 20
+BY_PATTERN = "(pattern)"  # In place of a tool. None can have this name.
 PARTS = ("subject", "comparison", "value")
 LENGTHS = [timedelta(hours=hours) for hours in (0.25, 1, 4, 8, 24, 48, 168, 336, 720)]
 SHORT_LENGTHS = [timedelta(minutes=minutes) for minutes in (1, 5, 15, 30, 60, 240)]
@@ -69,6 +71,7 @@ class RuleForm(forms.Form):
         self._add_reviewer_fields()
         self._add_handling_fields()
         self.of_checkpoint = given.get("tool") in CHECKPOINTS
+        self.by_pattern = given.get("tool") == BY_PATTERN
 
     def handling(self) -> list[forms.BoundField]:
         return [self[name] for name in HANDLING]
@@ -87,8 +90,8 @@ class RuleForm(forms.Form):
         if self.errors:
             return
         data = self.cleaned_data
-        verdict = data["verdict"]
-        names = ["reason"]
+        verdict, tool = data["verdict"], data["pattern"] if self.by_pattern else data["tool"]
+        names = ["reason", "imported"]
         names += _KEYS_OF_PAST.get(data["past"], ()) if verdict != Verdict.ALLOW else ()
         if verdict == Verdict.ASK:
             names += ("reviewers", "quorum", "expires", "satisfied_by", *HANDLING)
@@ -102,15 +105,15 @@ class RuleForm(forms.Form):
                 return
         keys = {"when": when} | {name: written(data[name]) for name in names}
         keys = {key: text for key, text in keys.items() if text and (key, text) not in _DEFAULTS}
-        fields: dict[str, Any] = {"verdict": verdict, "tool": data["tool"], **keys}
+        fields: dict[str, Any] = {"verdict": verdict, "tool": tool, **keys}
         try:
             self.rule = Rule(id=f"{self.layer}:0", line=0, **fields)
         except ValidationError as error:
             for fault in error.errors():
-                self.add_error(
-                    str(fault["loc"][0]) if fault["loc"] else None, subjects.cause_of(fault)
-                )
-        self.keys = {verdict: data["tool"], **keys}
+                name = "pattern" if self.by_pattern and fault["loc"] == ("tool",) else None
+                name = name or (str(fault["loc"][0]) if fault["loc"] else None)
+                self.add_error(name, subjects.cause_of(fault))
+        self.keys = {verdict: tool, **keys}
 
     def clean_over(self) -> str:
         typed: str = self.cleaned_data["over"]
@@ -151,6 +154,8 @@ class RuleForm(forms.Form):
         initial: dict[str, Any] = {"verdict": "ask", "past": "", "quorum": 1, "within": "1d"}
         if old := self.old:
             initial |= {name: written(value) for name, value in old if value is not None}
+            if _is_pattern(old):
+                initial |= {"tool": BY_PATTERN, "pattern": old.tool}
             if old.over is not None:
                 initial["over"] = subjects.typed_form(old.over)
             initial["past"] = "step" if old.unless_after else "" if old.over is None else "limit"
@@ -175,6 +180,15 @@ class RuleForm(forms.Form):
         tools = {"": _("Choose a tool")} | _tools() | {ANY_TOOL: _("Any tool")}
         for name, kind in CHECKPOINTS.items():
             tools[name] = _("Checkpoint: %(kind)s") % {"kind": OF_CHECKPOINTS[kind]}
+        tools[BY_PATTERN] = _("A pattern, or a tool of an outside agent…")
+        self.fields["pattern"] = forms.CharField(
+            label=_("Pattern"),
+            required=False,
+            max_length=MAX_CHARACTERS,
+            widget=forms.TextInput({"class": "code", "spellcheck": "false"}),
+            help_text=_("As in Claude Code, for example: %(examples)s")
+            % {"examples": "Bash(git push *), Edit(/src/**), WebFetch(domain:*.com), mcp__github"},
+        )
         missing = {"required": _("Choose a tool.")}
         self._select("tool", _("Tool"), tools, required=True, error_messages=missing)
         self.fields["tool"].widget.attrs["data-reshapes"] = True
@@ -183,6 +197,13 @@ class RuleForm(forms.Form):
             required=False,
             widget=forms.Textarea({"rows": 2}),
             help_text=_("Optional. Reviewers see it, and so does a flow that is denied."),
+        )
+        self.fields["imported"] = forms.CharField(
+            label=_("Imported from"),
+            required=False,
+            help_text=_(
+                "Loading that file removes this rule if it lacks it. Empty this to keep it."
+            ),
         )
 
     def _add_condition_fields(self, given: Mapping[str, Any]) -> None:
@@ -288,6 +309,12 @@ def _tools() -> dict[str, str]:
         name: f"{name} ({BADGES[tool.effect].lower()})"
         for name, tool in sorted(catalog.tools.items())
     }
+
+
+def _is_pattern(rule: Rule) -> bool:
+    if rule.tool in (ANY_TOOL, *CHECKPOINTS, *catalog.tools):
+        return False
+    return rule.pattern.is_outside or not rule.tool.isidentifier()
 
 
 def _row(clause: Clause) -> tuple[str, str, str]:

@@ -59,6 +59,11 @@ class Text:
         return losses(self.text, self.layer) if self.parsed else []
 
     @property
+    def has_shell_patterns(self) -> bool:
+        rules = self.parsed.rules if self.parsed else ()
+        return any(rule.pattern.kind == "command" for rule in rules)
+
+    @property
     def blocked(self) -> bool:
         return any(finding.severity == "error" for finding in self.findings)
 

@@ -53,7 +53,7 @@ class RunPast(Past):
     def total(self, rule: Rule, call: Proposal, share: Decimal) -> Decimal:
         window = rule.within if isinstance(rule.within, timedelta) else None
         # The amount and the window are left out, so that changing them keeps the count.
-        counted = [rule.flow, rule.tool.casefold(), rule.when, rule.sum, rule.per]
+        counted = [rule.flow, rule.key, rule.when, rule.sum, rule.per]
         whose = [rule.per and call.value(rule.per), None if window else self.run_id]
         key = _key([*counted, *whose])
         row = self._row(key, share, self.now + window if window else None)

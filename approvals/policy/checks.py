@@ -7,10 +7,12 @@ from django.db.models import Count
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext
 
-from approvals import catalog, control
+from approvals import catalog, control, outside
 from approvals.models import User
 from approvals.policy import conditions
+from approvals.policy.outside import EFFECTS
 from approvals.policy.parse import read
+from approvals.policy.patterns.syntax import MCP, Pattern, pattern_of
 from approvals.policy.rules import ANY_TOOL, CHECKPOINTS, Layer, Rule, flow_of
 from approvals.trials import fitting, reach
 from approvals.trials.fitting import Remark, Target
@@ -19,7 +21,7 @@ from approvals.words import Effect, Kind, Verdict
 from audit.errors import TooLarge
 
 _STRICTEST_FIRST = [*Verdict]
-_WORDING = {"id", "line", "reason", "tool"}
+_WORDING = {"id", "line", "reason", "tool", "imported"}
 
 
 class Finding(NamedTuple):
@@ -36,10 +38,11 @@ def findings(text: str, layer: str, database: bool = True) -> list[Finding]:
         return [Finding(1, "error", str(error))]
     found = [Finding(fault.line, "error", fault.cause) for fault in reading.faults]
     flow = flow_of(layer)
-    if flow and flow not in catalog.flows:
+    flows = {*outside.BUILT_IN, *(outside.with_flows() if database else catalog.flows)}
+    if flow and flow not in flows:
         found.append(Finding(1, "warning", _no_flow(flow)))
     others = [e for e in control.current().policy.layers if e.name != layer] if database else []
-    checker = _Checker(reading.layer, others, _reviewers() if database else None)
+    checker = _Checker(reading.layer, others, _reviewers() if database else None, flows)
     for rule in reading.layer.rules:
         for key, message, severity in dict.fromkeys(checker.remarks(rule)):
             found.append(Finding(reading.lines[rule.id].get(key, rule.line), severity, message))
@@ -78,9 +81,13 @@ def _reviewers() -> dict[str, int]:
 
 class _Checker:
     def __init__(
-        self, layer: Layer, others: Sequence[Layer], reviewers: dict[str, int] | None
+        self,
+        layer: Layer,
+        others: Sequence[Layer],
+        reviewers: dict[str, int] | None,
+        flows: set[str],
     ) -> None:
-        self.flow, self.reviewers = flow_of(layer.name), reviewers
+        self.flow, self.reviewers, self.flows = flow_of(layer.name), reviewers, flows
         self.tools = {name: Target(tool) for name, tool in reach.tools().items()}
         self.ways: dict[str, list[reach.Way]] = {}  # On which this layer meets each tool.
         for way, tools in reach.ways().items():
@@ -90,7 +97,7 @@ class _Checker:
         for rule in (rule for each in (layer, *others) for rule in each.rules):
             always = not rule.when or conditions.evaluate(rule.when, {})
             if always and rule.over is None and not rule.unless_after:
-                self.unconditional.setdefault((rule.tool.casefold(), rule.flow, rule.verdict), rule)
+                self.unconditional.setdefault((rule.key, rule.flow, rule.verdict), rule)
         self.seen: dict[tuple[object, ...], Rule] = {}
 
     def remarks(self, rule: Rule) -> Iterator[Remark]:
@@ -106,7 +113,7 @@ class _Checker:
         yield from _unknown_to_checkpoint(rule)
 
     def _targets(self, rule: Rule) -> list[Target]:
-        names = [rule.tool.casefold()]
+        names = [rule.pattern.name]
         if rule.tool == ANY_TOOL:
             names = [*(self.ways if self.flow else self.tools)]
         return [self.tools[name] for name in names if name in self.tools]
@@ -114,17 +121,18 @@ class _Checker:
     def _unknown_names(self, rule: Rule) -> Iterator[Remark]:
         for key in ("tool", "unless_after"):
             name = getattr(rule, key)
-            if name and name not in (ANY_TOOL, *CHECKPOINTS) and name.casefold() not in self.tools:
-                yield Remark(key, _no_tool(name))
+            if name and name not in (ANY_TOOL, *CHECKPOINTS) and not self._knows(pattern_of(name)):
+                yield Remark(key, _no_tool(pattern_of(name).tool))
         known = {
-            "flow": catalog.flows.keys(),
-            "root": catalog.flows.keys(),
-            "tool": catalog.tools.keys(),
+            "flow": self.flows,
+            "root": self.flows,
+            "tool": {*catalog.tools},
         }
         for mention in mentions(rule.when or ""):
             for literal in mention.equals:
                 name = literal.strip("\"'")
-                if mention.name in known and name not in known[mention.name]:
+                foreign = rule.pattern.is_outside or name in EFFECTS or name.startswith(MCP)
+                if mention.name in known and name not in known[mention.name] and not foreign:
                     yield Remark("when", (_no_tool if mention.name == "tool" else _no_flow)(name))
                 elif mention.name == "effect" and name not in [*Effect]:
                     yield Remark(
@@ -133,9 +141,16 @@ class _Checker:
                         % {"names": ", ".join(Effect), "name": name},
                     )
 
+    def _knows(self, pattern: Pattern) -> bool:
+        if pattern.is_outside or pattern.name in self.tools:
+            return True
+        if self.reviewers is not None and outside.has_called(pattern.tool):
+            return True
+        return "*" in pattern.name and any(map(pattern.names, (*self.tools, *EFFECTS)))
+
     def _idle(self, rule: Rule) -> str | None:
         """Why the rule can never change a verdict, if so."""
-        name = rule.tool.casefold()
+        name = rule.key
         meaning = (value for key, value in rule if key not in _WORDING)
         first = self.seen.setdefault((name, *meaning), rule)
         if first is not rule:
@@ -179,7 +194,7 @@ class _Checker:
         keys = (
             (tool, flow, verdict)
             for verdict in _STRICTEST_FIRST[: _STRICTEST_FIRST.index(rule.verdict)]
-            for tool in (rule.tool.casefold(), ANY_TOOL)
+            for tool in (rule.key, rule.key if rule.pattern.path else rule.pattern.name, ANY_TOOL)
             for flow in (None, *way)
         )
         return next(filter(None, map(self.unconditional.get, keys)), None)

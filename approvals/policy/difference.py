@@ -28,10 +28,10 @@ def meaning(rule: Rule) -> tuple[object, ...]:
 
 # What a removed and an added rule must share to count as one changed rule, the likeliest first.
 _LIKENESSES: list[Callable[[Rule], Hashable]] = [
-    lambda rule: (rule.tool.casefold(), rule.verdict, rule.when, rule.sum, rule.unless_after),
-    lambda rule: (rule.tool.casefold(), rule.verdict, rule.over is None, rule.unless_after),
-    lambda rule: (rule.tool.casefold(), rule.when),
-    lambda rule: (rule.tool.casefold(), rule.verdict),
+    lambda rule: (rule.key, rule.verdict, rule.when, rule.sum, rule.unless_after),
+    lambda rule: (rule.key, rule.verdict, rule.over is None, rule.unless_after),
+    lambda rule: (rule.key, rule.when),
+    lambda rule: (rule.key, rule.verdict),
 ]
 
 

@@ -53,10 +53,12 @@ class _Index:
     def __init__(self, layer: Layer) -> None:
         self._by_tool: dict[str, list[Rule]] = defaultdict(list)
         for rule in layer.rules:
-            self._by_tool[rule.tool.casefold()].append(rule)
+            self._by_tool[rule.key].append(rule)
 
     def near(self, rule: Rule, likeliest: Rule | None) -> Iterator[Rule]:
-        named = (self._by_tool[rule.tool.casefold()], self._by_tool[ANY_TOOL])
+        named = (
+            self._by_tool[key] for key in dict.fromkeys((rule.key, rule.pattern.name, ANY_TOOL))
+        )
         return islice(chain(filter(None, [likeliest]), *named), MAX_CANDIDATES)
 
 
@@ -76,7 +78,8 @@ def _weakenings(old: Rule, new: Rule | None) -> Iterator[str]:
     if new.verdict not in (old.verdict, Verdict.DENY):
         yield str(_BECOMES[old.verdict, new.verdict])
     yield from _narrowings(old, new)
-    if old.verdict is new.verdict is Verdict.ASK:
+    # Where a deny's pattern only may match, any one reviewer is asked.
+    if old.verdict is Verdict.ASK and (new.verdict is Verdict.ASK or new.pattern.specifier):
         if new.quorum < old.quorum:
             yield _("the quorum falls from %(before)s to %(after)s") % {
                 "before": old.quorum,
@@ -156,7 +159,7 @@ def _in_step(before: list[Rule], after: list[Rule]) -> bool:
     """Whether each place in the order has a rule for the same calls, and with the same groups."""
 
     def place(rule: Rule) -> tuple[object, ...]:
-        return (rule.tool.casefold(), rule.when, rule.reviewers)
+        return (rule.key, rule.when, rule.reviewers)
 
     return [*map(place, before)] == [*map(place, after)] and all(map(_keeps, after, before))
 
@@ -164,8 +167,13 @@ def _in_step(before: list[Rule], after: list[Rule]) -> bool:
 def _narrowings(old: Rule, new: Rule) -> Iterator[str]:
     """The ways in which `new` may miss a call that `old` matches."""
     covers_all = new.tool == ANY_TOOL and old.tool not in CHECKPOINTS
-    if new.tool.casefold() != old.tool.casefold() and not covers_all:
-        yield _("it covers another tool")
+    if new.key != old.key and not covers_all:
+        same = new.pattern.name == old.pattern.name and old.tool not in CHECKPOINTS
+        if not same:
+            yield _("it covers another tool")
+        # A rule on a path also meets commands and edits that the bare tool does not.
+        elif new.pattern.specifier or old.pattern.path:
+            yield _("its pattern may match fewer calls")
     if new.over is not None:
         yield from _looser_limit(old, new, new.over)
     elif not _implies(old.when, new.when):
@@ -198,7 +206,7 @@ def _looser_limit(old: Rule, new: Rule, over: Decimal) -> Iterator[str]:
 
 def _counted(rule: Rule) -> tuple[object, ...]:
     """What `approvals.gate.tallies` keys a count by."""
-    return (rule.tool.casefold(), rule.when, rule.sum, rule.per, type(rule.within))
+    return (rule.key, rule.when, rule.sum, rule.per, type(rule.within))
 
 
 def _expiry(rule: Rule) -> timedelta:

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 
+from approvals.policy.patterns.scripts import script_of
 from approvals.words import Effect
 from audit.values import Json
 
@@ -32,8 +33,11 @@ EFFECTS = {
     **dict.fromkeys((*EDITORS, "EnterWorktree", "TaskStop", "KillShell"), Effect.REVERSIBLE),
     **dict.fromkeys((*SHELLS, "PowerShell", "ExitWorktree", "CronCreate"), Effect.IRREVERSIBLE),
 }
+CANONICAL = {name.casefold(): name for name in EFFECTS}
 
 
 def effect_of(tool: str, arguments: Mapping[str, Json]) -> Effect:
     """A tool that is not known here counts as irreversible."""
+    if tool in SHELLS and isinstance(command := arguments.get("command"), str):
+        return Effect.READ if script_of(command).only_reads else Effect.IRREVERSIBLE
     return EFFECTS.get(tool, Effect.IRREVERSIBLE)

@@ -11,6 +11,7 @@ from django.utils.translation import gettext as _
 from pydantic import AfterValidator, BaseModel, BeforeValidator, Field, model_validator
 
 from approvals.policy import conditions
+from approvals.policy.patterns.syntax import Pattern, pattern_of
 from approvals.words import GROUP, Kind, Verdict
 
 DEFAULT_EXPIRY = timedelta(days=7)
@@ -34,7 +35,7 @@ def _duration(text: Any) -> timedelta:
 
 
 def _tool(name: str) -> str:
-    if name != ANY_TOOL and not name.isidentifier():
+    if name != ANY_TOOL and ("(" in name or "*" in pattern_of(name).name):
         raise ValueError(
             _('name one tool, or "*" for all; patterns such as `%(name)s` do not match')
             % {"name": name}
@@ -43,7 +44,10 @@ def _tool(name: str) -> str:
 
 
 def _subject(name: str) -> str:
-    return name.lower() if name.lower() in CHECKPOINTS else _tool(name)
+    if name.lower() in CHECKPOINTS:
+        return name.lower()
+    tool = pattern_of(name).tool
+    return unicodedata.normalize("NFKC", tool) + name.removeprefix(tool)
 
 
 def _group(name: str) -> str:
@@ -121,6 +125,17 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     claim: Duration | None = None
     deputies: bool = True
     authenticated_within: Duration | None = None
+    imported: Annotated[str, Field(max_length=255)] | None = None  # The settings file's name.
+
+    @property
+    def pattern(self) -> Pattern:
+        """A rule about a kind of checkpoint has none to speak of, and matches no tool."""
+        return pattern_of("checkpoint" if self.tool in CHECKPOINTS else self.tool)
+
+    @property
+    def key(self) -> str:
+        """The same for rules about the same calls."""
+        return self.tool if self.tool in CHECKPOINTS else self.pattern.key
 
     @cached_property
     def flow(self) -> str | None:
@@ -130,6 +145,8 @@ class Rule(BaseModel, frozen=True, extra="forbid", str_strip_whitespace=True):
     @model_validator(mode="after")
     def _keys_fit_together(self) -> Self:
         given = self.model_fields_set
+        if self.verdict is Verdict.ALLOW:
+            self.pattern.require_allowable()
         if self.verdict is not Verdict.ASK and (odd := given & _FOR_ASKING):
             raise ValueError(_("`%(key)s` belongs only in an ask rule") % {"key": min(odd)})
         if self.verdict is Verdict.ALLOW and (odd := given & {"over", "unless_after"}):

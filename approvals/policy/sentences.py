@@ -33,6 +33,11 @@ _OF_ONE_TOOL = {
     Verdict.ASK: gettext_lazy("Ask before %(tool)s"),
     Verdict.ALLOW: gettext_lazy("Allow %(tool)s"),
 }
+_OF_PATTERNS = {
+    "command": gettext_lazy("%(tool)s for commands like `%(pattern)s`"),
+    "path": gettext_lazy("%(tool)s for paths like `%(pattern)s`"),
+    **dict.fromkeys(("domain", "name", "parameter"), gettext_lazy("%(tool)s with `%(pattern)s`")),
+}
 _OF_ANY_TOOL = {
     Verdict.DENY: gettext_lazy("Deny any tool"),
     Verdict.ASK: gettext_lazy("Ask before any tool"),
@@ -108,7 +113,12 @@ def _opening(rule: Rule) -> str:
         return str(OF_CHECKPOINTS[CHECKPOINTS[rule.tool]])
     if rule.tool == ANY_TOOL:
         return str(_OF_ANY_TOOL[rule.verdict])
-    return _OF_ONE_TOOL[rule.verdict] % {"tool": rule.tool}
+    pattern = rule.pattern
+    name = pattern.tool + pattern.name[len(pattern.tool) :]  # `mcp__server` means all its tools.
+    calls = _("any tool named like %(name)s") % {"name": name} if "*" in name else name
+    if pattern.specifier:
+        calls = _OF_PATTERNS[pattern.kind] % {"tool": calls, "pattern": pattern.specifier}
+    return _OF_ONE_TOOL[rule.verdict] % {"tool": calls}
 
 
 def condition(source: str) -> str:

@@ -4,7 +4,8 @@ Each function takes a tidy text that parses.
 """
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import reduce
 from typing import Any
 
 import yaml
@@ -62,11 +63,16 @@ def add_rule(text: str, fields: Mapping[str, str]) -> str:
         item = ", ".join(f"{key}: {_written(value, True)}" for key, value in fields.items())
         place = source.end(rules.value[-1]) if rules.value else source.start(rules) + 1
         return source.put(place, place, f"{', ' * bool(rules.value)}{{{item}}}")
+    return _with_rules(source, [fields])
+
+
+def _with_rules(source: _Source, new: Sequence[Mapping[str, str]]) -> str:
+    rules = source.rules
     after = source.next_line(source.end(rules))
     column = source.rules_key.start_mark.column + 2
     indent = " " * (rules.start_mark.column if rules.value else column)
-    lines = f"\n{indent}  ".join(f"{key}: {_written(value)}" for key, value in fields.items())
-    added = source.put(after, after, f"{indent}- {lines}\n")
+    items = (f"\n{indent}  ".join(f"{k}: {_written(v)}" for k, v in each.items()) for each in new)
+    added = source.put(after, after, "".join(f"{indent}- {lines}\n" for lines in items))
     if rules.value:
         return added
     return added[: source.start(rules)].rstrip(" ") + added[source.end(rules) :]
@@ -90,6 +96,21 @@ def remove_rule(text: str, place: int) -> str:
         return text
     colon = text.index(":", source.end(source.rules_key)) + 1
     return f"{text[:colon]} []{text[colon:]}"
+
+
+def replace_rules(text: str, places: Sequence[int], new: Sequence[Mapping[str, str]]) -> str:
+    """Removes the rules at those places, which ascend, and adds others at the end."""
+    source = _Source(text)
+    if source.rules.flow_style and (source.rules.value or source.root.flow_style):
+        return reduce(remove_rule, reversed(places), reduce(add_rule, new, text))
+    source = _Source(_with_rules(source, new)) if new else source
+    rules, kept, start = source.rules.value, [], 0
+    # `remove_rule` takes the last one, since it knows how to leave an empty list.
+    for place in places[:-1]:
+        kept.append(source.text[start : source.dash(rules[place])])
+        start = source.next_line(source.end(rules[place]))
+    text = "".join(kept) + source.text[start:]
+    return remove_rule(text, places[-1] - len(kept)) if places else text
 
 
 def change_settings(text: str, fields: Mapping[str, Value | None]) -> str:

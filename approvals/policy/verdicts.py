@@ -5,11 +5,23 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from approvals.policy import conditions
 from approvals.policy.handling import handling_of
-from approvals.policy.rules import ANY_TOOL, DEFAULT_EXPIRY, MANAGED, Layer, Rule, flow_of
+from approvals.policy.outside import EDITORS, EFFECTS, SHELLS
+from approvals.policy.patterns.matching import Subject, concerns
+from approvals.policy.patterns.wildcards import Fit
+from approvals.policy.rules import (
+    ANY_TOOL,
+    CHECKPOINTS,
+    DEFAULT_EXPIRY,
+    MANAGED,
+    Layer,
+    Rule,
+    flow_of,
+)
 from approvals.words import Effect, Kind, Verdict
 from audit.language import gettext_noop
 from audit.values import Json
@@ -161,6 +173,18 @@ DEFAULTS = {
     ),
     Effect.IRREVERSIBLE: Ground(Verdict.ASK, DEFAULT, gettext_noop("This cannot be undone.")),
 }
+_LEAVES_PROJECT = Ground(
+    Verdict.ASK, DEFAULT, gettext_noop("This changes a file outside the project.")
+)
+_UNREAD = Ground(Verdict.ASK, DEFAULT, gettext_noop("Part of this command cannot be read."))
+_UNSURE = gettext_noop("The rule may apply: part of this call is not known before it runs.")
+
+
+class _Named(NamedTuple):
+    """The rules about one tool."""
+
+    rules: list[Rule]
+    needles: list[str] | None  # One for each rule, if patterns have a say.
 
 
 class Policy:
@@ -172,25 +196,47 @@ class Policy:
         self.version = version
         # A verdict looks only at the rules that name its tool, however many others there are.
         self._by_tool: dict[str, list[Rule]] = defaultdict(list)
+        self._wide: list[Rule] = []  # Those that may concern tools of other names.
         for layer in self.layers:
             for rule in layer.rules:
                 # A flow's layer can only tighten, so an allow there has nothing to do.
-                if not (rule.flow and rule.verdict is Verdict.ALLOW):
-                    self._by_tool[rule.tool.casefold()].append(rule)
+                if rule.flow and rule.verdict is Verdict.ALLOW:
+                    continue
+                name = rule.tool if rule.tool in CHECKPOINTS else rule.pattern.name
+                if name != ANY_TOOL and ("*" in name or rule.pattern.is_outside):
+                    self._wide.append(rule)
+                else:
+                    self._by_tool[name].append(rule)
+        self._named = lru_cache(maxsize=4096)(self._look_up)
         self._bounds: dict[tuple[str, ...], Bounds] = {}
 
     def rules_for(self, tool: str, flows: Sequence[str]) -> list[Rule]:
-        named = (*self._by_tool.get(tool.casefold(), ()), *self._by_tool.get(ANY_TOOL, ()))
-        return [rule for rule in named if rule.flow is None or rule.flow in flows]
+        return [rule for rule in self._named(tool).rules if rule.flow is None or rule.flow in flows]
+
+    def _look_up(self, tool: str) -> _Named:
+        named, every = self._by_tool.get(tool.casefold(), []), self._by_tool.get(ANY_TOOL, [])
+        if tool in CHECKPOINTS:
+            return _Named([*named, *every], None)
+        rules = [*named, *(rule for rule in self._wide if concerns(rule.pattern, tool)), *every]
+        if tool in EFFECTS or any(rule.pattern.specifier for rule in rules):
+            return _Named(rules, [rule.pattern.needle for rule in rules])
+        return _Named(rules, None)
 
     def grounds(self, call: Proposal, past: Past = NO_PAST) -> list[Ground]:
         """Every rule that matches, or else the default."""
-        rules = self.rules_for(call.tool, call.flows)
-        return _matching(rules, call, past) or [DEFAULTS[call.effect]]
+        rules, needles = self._named(call.tool)
+        if needles is None:
+            rules = self.rules_for(call.tool, call.flows)
+            return _matching(rules, call, past) or [DEFAULTS[call.effect]]
+        subject = Subject(call.tool, call.args, call.context)
+        if (haystack := subject.haystack()) is not None:
+            rules = [r for r, needle in zip(rules, needles, strict=True) if needle in haystack]
+        rules = [rule for rule in rules if rule.flow is None or rule.flow in call.flows]
+        return _by_patterns(rules, subject, call, past)
 
     def deciders(self, kind: Kind, flows: Sequence[str], tool: str = "") -> list[Ground]:
         """The rules that say who decides this kind of checkpoint, from the highest layer down."""
-        rules = [r for r in self.rules_for(f"checkpoint({kind})", flows) if r.tool != ANY_TOOL]
+        rules = [r for r in self.rules_for(f"checkpoint({kind})", flows) if r.tool in CHECKPOINTS]
         return _matching(rules, Proposal(tool, Effect.IRREVERSIBLE, flows, {}, {}), NO_PAST)
 
     def judge(self, call: Proposal, past: Past = NO_PAST) -> Ruling:
@@ -218,6 +264,26 @@ class Policy:
             lowest("max_steps", DEFAULT_MAX_STEPS),
             lowest("max_spend", DEFAULT_MAX_SPEND),
         )
+
+
+def _by_patterns(rules: list[Rule], subject: Subject, call: Proposal, past: Past) -> list[Ground]:
+    guarding = (rule for rule in rules if rule.verdict is not Verdict.ALLOW)
+    fits = {r.id: subject.fit(r.pattern, r.verdict is Verdict.DENY) for r in guarding}
+    found = _matching([rule for rule in rules if fits.get(rule.id) is not Fit.NO], call, past)
+    grounds = [g for g in found if fits.get(g.rule) is Fit.YES]
+    grounds += [
+        g._replace(verdict=Verdict.ASK, finding=g.finding or _UNSURE)
+        for g in found
+        if fits.get(g.rule) is Fit.MAYBE
+    ]
+    script = subject.script
+    if script and script.unread is not None and (fits or call.tool in SHELLS):
+        return [*grounds, _UNREAD._replace(finding=script.unread.strip()[:200])]
+    allowing = [(g, g.source.pattern) for g in found if g.source and g.rule not in fits]
+    covering = subject.covering([pattern for _, pattern in allowing])
+    grounds += [ground for ground, pattern in allowing if pattern in covering]
+    outside = call.tool in EDITORS and subject.leaves_project
+    return grounds or [_LEAVES_PROJECT if outside else DEFAULTS[call.effect]]
 
 
 def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:

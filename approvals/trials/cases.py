@@ -8,7 +8,9 @@ import yaml
 from approvals.catalog import ToolSpec
 from approvals.control import Control
 from approvals.policy.parse import Fault, Fields, compose, fault, fields_of, line_of, text_of
-from approvals.trials import reach, tester
+from approvals.policy.patterns.paths import Place
+from approvals.trials import outside, reach, tester
+from approvals.trials.outside import OutsideTool
 from approvals.trials.shapes import UNKNOWN, Shape, shape_of
 from approvals.trials.tester import Supposed, Trial
 from approvals.words import Verdict
@@ -17,7 +19,7 @@ from audit.values import Json
 
 REQUIRED = ["tool", "expect"]
 KEYS = [
-    *(*REQUIRED, "name", "flow", "args", "facts", "origins"),
+    *(*REQUIRED, "name", "flow", "args", "facts", "origins", "context"),
     *("after", "earlier_calls", "reviewers", "quorum"),
 ]
 
@@ -87,7 +89,7 @@ def _case(node: yaml.Node) -> Case:
 
 def _supposed(node: yaml.Node, fields: Fields) -> Supposed:
     tool = _tool(fields["tool"])
-    given = {"args": shape_of(tool), "facts": UNKNOWN}
+    given = {"args": _open_shape(tool), "facts": UNKNOWN}
     args, facts = (_mapping(fields[k], shape) if k in fields else {} for k, shape in given.items())
     try:
         tool.final_arguments(args)
@@ -99,22 +101,32 @@ def _supposed(node: yaml.Node, fields: Fields) -> Supposed:
     named = _fields(fields["origins"], [*shape_of(tool).fields]) if "origins" in fields else {}
     origins = {name: [*map(text_of, _listed(each))] for name, each in named.items()}
     way = _way(node, fields.get("flow"), tool)
-    return Supposed(way, tool, args, facts, names, _count(fields, "earlier_calls") or 0, origins)
+    folders = _fields(fields["context"], [*Place._fields]) if "context" in fields else {}
+    context = {name: text_of(each) for name, each in folders.items()}
+    repeats = _count(fields, "earlier_calls") or 0
+    return Supposed(way, tool, args, facts, names, repeats, origins, context)
+
+
+def _open_shape(tool: ToolSpec | OutsideTool) -> Shape:
+    """An outside tool takes more arguments than are known here."""
+    return UNKNOWN if isinstance(tool, OutsideTool) else shape_of(tool)
 
 
 def _listed(node: yaml.Node | None) -> list[yaml.Node]:
     return node.value if isinstance(node, yaml.SequenceNode) else [*filter(None, [node])]
 
 
-def _tool(node: yaml.Node) -> ToolSpec:
+def _tool(node: yaml.Node) -> ToolSpec | OutsideTool:
     name = text_of(node).strip()
-    if tool := reach.tools().get(name.casefold()):
+    if tool := reach.tools().get(name.casefold()) or outside.named(name):
         return tool
     raise fault(node, f"no tool named `{name}` is loaded. Is OVERSIGHT_FLOWS set?")
 
 
-def _way(case: yaml.Node, flow: yaml.Node | None, tool: ToolSpec) -> reach.Way:
+def _way(case: yaml.Node, flow: yaml.Node | None, tool: ToolSpec | OutsideTool) -> reach.Way:
     """Outer flows may be left out, as long as only one way ends like this."""
+    if isinstance(tool, OutsideTool):
+        return (text_of(flow).strip(),) if flow else outside.WAY
     ways = reach.ways()
     if flow:
         end = tuple(name.strip() for name in text_of(flow).split(">"))

@@ -12,7 +12,7 @@ from approvals.control import Control
 from approvals.inbox.fields import ValueField
 from approvals.policy import faults
 from approvals.policy.rules import Rule, flow_of
-from approvals.trials import reach, tester
+from approvals.trials import outside, reach, tester
 from approvals.trials.reading import mentions
 from approvals.trials.shapes import UNKNOWN, Shape, shape_of
 from audit.errors import Invalid
@@ -20,12 +20,20 @@ from audit.pages.text import as_json
 from audit.values import Json
 
 INSIDE = " > "
+Tools = Mapping[str, ToolSpec | outside.OutsideTool]
+
+
+def offered(states: Sequence[Control]) -> dict[str, tuple[reach.Way, Tools]]:
+    rules = (rule for state in states for layer in state.policy.layers for rule in layer.rules)
+    ways: dict[reach.Way, Tools] = {**reach.ways()}
+    ways.setdefault(outside.WAY, outside.offered(rules))
+    return {INSIDE.join(way): (way, tools) for way, tools in ways.items() if tools}
 
 
 class TesterForm(forms.Form):
     def __init__(self, layer: str, states: Sequence[Control], posted: Mapping[str, str]) -> None:
         """Needs a flow with a tool. A choice that is not on offer becomes the first that is."""
-        ways = {INSIDE.join(way): (way, tools) for way, tools in reach.ways().items() if tools}
+        ways = offered(states)
         flow = posted.get("flow", "")
         if flow not in ways:
             flow = max(ways, key=lambda name: _interest(layer, *ways[name]))
@@ -33,9 +41,9 @@ class TesterForm(forms.Form):
         self.tool = tools.get(posted.get("tool", "")) or max(tools.values(), key=_gravity)
         chosen = {"flow": flow, "tool": self.tool.name}
         super().__init__({**posted, **chosen}, auto_id="tester-%s")
-        for name, label, offered in (("flow", _("Flow"), ways), ("tool", _("Tool"), tools)):
+        for name, label, choices in (("flow", _("Flow"), ways), ("tool", _("Tool"), tools)):
             self.fields[name] = forms.ChoiceField(
-                label=label, choices=[(each, each) for each in offered]
+                label=label, choices=[(each, each) for each in choices]
             )
         rules = [r for state in states for r in state.policy.rules_for(self.tool.name, self.way)]
         self.shapes = {f"args.{name}": shape for name, shape in shape_of(self.tool).fields.items()}
@@ -45,6 +53,13 @@ class TesterForm(forms.Form):
             self.fields[name] = _field(name, shape)
         self._add_origins(rules)
         self._add_past(rules)
+        if isinstance(self.tool, outside.OutsideTool):
+            for name, label in (("cwd", _("Project folder")), ("home", _("Home folder"))):
+                self.fields[f"context.{name}"] = forms.CharField(
+                    label=label,
+                    required=False,
+                    widget=forms.TextInput({"placeholder": outside.CONTEXT[name]}),
+                )
 
     def _add_origins(self, rules: Sequence[Rule]) -> None:
         read = {m.path[:1] for r in rules for m in mentions(r.when or "") if m.name == "origins"}
@@ -103,18 +118,19 @@ class TesterForm(forms.Form):
         repeats = self.cleaned_data.get("earlier_calls") or 0
         typed = self._given("origins.").items()
         origins = {name: text.replace(",", " ").split() for name, text in typed if text.strip(", ")}
-        return tester.Supposed(self.way, self.tool, *values, after, repeats, origins)
+        context = {name: text for name, text in self._given("context.").items() if text}
+        return tester.Supposed(self.way, self.tool, *values, after, repeats, origins, context)
 
     def _given(self, prefix: str) -> dict[str, Json]:
         given = self.cleaned_data.items()
         return {name.removeprefix(prefix): v for name, v in given if name.startswith(prefix)}
 
 
-def _gravity(tool: ToolSpec) -> int:
+def _gravity(tool: ToolSpec | outside.OutsideTool) -> int:
     return [*type(tool.effect)].index(tool.effect)
 
 
-def _interest(layer: str, way: reach.Way, tools: Mapping[str, ToolSpec]) -> tuple[bool, int]:
+def _interest(layer: str, way: reach.Way, tools: Tools) -> tuple[bool, int]:
     return flow_of(layer) in way, max(map(_gravity, tools.values()))
 
 

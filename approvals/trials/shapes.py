@@ -10,6 +10,7 @@ from django.utils.translation import gettext_lazy
 from pydantic import PydanticUserError
 
 from approvals.catalog import ToolSpec
+from approvals.trials.outside import OutsideTool
 from audit.language import Words
 from audit.values import Json
 
@@ -70,7 +71,7 @@ class Shape:
 UNKNOWN = Shape()
 
 
-def shape_of(tool: ToolSpec) -> Shape:
+def shape_of(tool: ToolSpec | OutsideTool) -> Shape:
     with suppress(PydanticUserError):  # Some types have no schema.
         schemas = tool.argument_schemas().items()
         return Shape("object", fields={name: shape_from(schema) for name, schema in schemas})

@@ -16,10 +16,12 @@ from approvals.control import EVERYTHING, Control
 from approvals.gate.tallies import RunPast
 from approvals.inbox import numbers
 from approvals.policy import rules
+from approvals.policy.outside import effect_of
 from approvals.policy.rules import Rule
 from approvals.policy.sentences import sentence
 from approvals.policy.verdicts import NO_PAST, Ground, Past, Proposal, Ruling
 from approvals.trials import reach
+from approvals.trials.outside import CONTEXT, OutsideTool
 from approvals.trials.report import approvers, needed
 from approvals.trials.shapes import Shape
 from approvals.words import Effect, Verdict
@@ -36,12 +38,13 @@ class Supposed(NamedTuple):
     """A call, and what is supposed to have come before it."""
 
     way: reach.Way
-    tool: ToolSpec
+    tool: ToolSpec | OutsideTool
     arguments: Mapping[str, Json]
     facts: dict[str, Json]
     after: Collection[str] = ()  # Tools that have returned, with the same arguments.
     earlier_calls: int = 0  # Just like this one, counted against limits.
     origins: dict[str, list[str]] | None = None
+    context: dict[str, str] | None = None
 
 
 class Because(NamedTuple):
@@ -77,11 +80,14 @@ def trial(state: Control, supposed: Supposed, now: datetime | None = None) -> Tr
     way, tool = supposed.way, supposed.tool
     values = tool.final_arguments(supposed.arguments).values
     call = Proposal(tool.name, tool.effect, way, values, supposed.facts, supposed.origins)
+    if isinstance(tool, OutsideTool):
+        context = CONTEXT | (supposed.context or {})
+        call = call._replace(effect=effect_of(tool.name, values), context=context)
     real = RunPast("", {}, now) if now else None
     grounds = state.policy.grounds(call, _SupposedPast(supposed, real or NO_PAST))
     grounds += state.steered(call, now)
     grounds += real.repeats(call, tool.once) if real else []
-    if tool.name not in reach.ways()[way]:
+    if not isinstance(tool, OutsideTool) and tool.name not in reach.ways()[way]:
         grounds.insert(0, _OUT_OF_REACH)
     ruling = Ruling.of(grounds)
     said = {rule.id: sentence(rule) for rule in state.policy.rules_for(tool.name, way)}
@@ -104,7 +110,7 @@ def _notes(state: Control, call: Proposal) -> list[str]:
     if call.effect is not Effect.READ:
         if state.demands_plan(call.flows):
             notes.append(_("The dial is at plan first: without an approved plan, this is denied."))
-        elif any(catalog.flows[flow].plan_first for flow in call.flows):
+        elif any(catalog.flows[flow].plan_first for flow in catalog.flows.keys() & call.flows):
             notes.append(_("The flow plans first: without an approved plan, this is denied."))
     return notes
 

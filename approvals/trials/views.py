@@ -12,9 +12,11 @@ from django.views.decorators.http import require_http_methods
 
 from approvals import control
 from approvals.models import Draft
+from approvals.policy.outside import effect_of
 from approvals.policy.parse import parse
 from approvals.trials import reach, replay
-from approvals.trials.forms import TesterForm
+from approvals.trials.forms import TesterForm, offered
+from approvals.trials.outside import OutsideTool
 from approvals.trials.report import LISTED, Summary
 from approvals.trials.tester import trial
 from audit import jobs
@@ -52,7 +54,7 @@ def tester(request: HttpRequest, actor: Actor) -> HttpResponse:
             states[_("With the draft")] = in_force.with_layer(draft.layer, draft.text)
         except Invalid as error:
             context["broken"] = str(error)
-    if any(reach.ways().values()):
+    if offered([*states.values()]):
         posted = request.POST.dict()
         form = TesterForm(request.GET.get("layer", ""), [*states.values()], posted)
         context |= {"form": form, "effect": form.tool.effect}
@@ -61,6 +63,8 @@ def tester(request: HttpRequest, actor: Actor) -> HttpResponse:
         elif form.is_valid():
             supposed, now = form.supposed(), datetime.now(UTC)
             context["trials"] = {name: trial(each, supposed, now) for name, each in states.items()}
+            if isinstance(form.tool, OutsideTool):
+                context["effect"] = effect_of(form.tool.name, supposed.arguments)
             # A template would call a guard that it was given.
             guards = reach.guards_on(form.tool.name, form.way)
             context["guards"] = [(each.name, each.point, each.probabilistic) for each in guards]
