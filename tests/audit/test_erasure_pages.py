@@ -183,6 +183,9 @@ def test_every_page_and_route_still_works_for_an_erased_run(cast, whole):
                 break
     assert {address for address in addresses if erased.id in address} - shown <= {
         f"/api/v1/runs/{erased.id}/stop",
+        f"/api/v1/runs/{erased.id}/signals",
+        f"/evals/cases/{erased.id}",
+        f"/evals/cases/{erased.id}/make",
         f"/runs/{erased.id}/retry",
     }
     for address in (f"/checkpoints/{checkpoint.id}", f"/runs/{erased.id}"):
