@@ -1,4 +1,11 @@
-"""Oversight's public API (docs/flows.md)."""
+"""Oversight's public API (docs/python.md)."""
+
+import sys
+
+from oversight.site.names import clash
+
+if _cause := clash(sys.path):  # The imports below would fail without saying why.
+    raise ImportError(_cause)
 
 from approvals.words import Effect
 from oversight.agents import agent, propose

@@ -20,7 +20,7 @@ MARKED = re.compile(r'\bt\(\s*"([^"]*)"')  # A call of `t`, from paper.typ.
 
 def render(template_name: str, data: dict[str, Json], out: IO[bytes]) -> None:
     """`template_name` is a path under `templates/`. Its source imports `/audit/paper.typ`."""
-    root = settings.ROOT / "templates"
+    root = settings.TEMPLATE_ROOT
     undrawn: set[str] = set()
     while True:
         try:
@@ -48,7 +48,7 @@ def _words() -> str:
 
 @cache
 def _messages() -> list[str]:
-    sources = (settings.ROOT / "templates").rglob("*.typ")
+    sources = settings.TEMPLATE_ROOT.rglob("*.typ")
     return [message for path in sources for message in MARKED.findall(path.read_text("utf-8"))]
 
 

@@ -2,35 +2,75 @@
 
 import os
 import sys
+from importlib.metadata import version
 from pathlib import Path
+from tempfile import TemporaryDirectory
+
+from oversight.site.names import clash
+from oversight.site.usage import USAGE
 
 SHOP_FLOWS = "oversight.shop.flows"
 
 
 def main() -> None:
-    arguments = sys.argv[1:]
-    if arguments[:2] == ["audit", "verify"]:
-        # An auditor has no database, keys or settings, so Django is never set up for this.
-        from audit.proof.__main__ import main as verify
+    match arguments := sys.argv[1:]:
+        case [] | ["help" | "--help" | "-h"]:
+            print(USAGE)
+        case ["version" | "--version"]:
+            print(f"oversight {version('oversight')}")
+        case ["init", *rest]:
+            from oversight import starter
 
-        sys.exit(verify(arguments[2:]))
-    if arguments[:1] == ["mcp-proxy"]:
-        # Nor has the machine of an agent's user.
-        from oversight_client.mcp_proxy.__main__ import main as proxy
+            starter.main(rest)
+        case ["audit", "verify", *rest]:
+            # An auditor has no database, keys or settings, so Django is never set up for this.
+            from audit.proof.__main__ import main as verify
 
-        sys.exit(proxy(arguments[1:]))
+            sys.exit(verify(rest))
+        case ["mcp-proxy", *rest]:
+            # Nor has the machine of an agent's user.
+            from oversight_client.mcp_proxy.__main__ import main as proxy
 
+            sys.exit(proxy(rest))
+        case ["help", "init" | "mcp-proxy" as name]:
+            sys.argv[1:] = [name, "--help"]
+            main()
+        case ["help", *_] | [*_, "--help" | "-h"]:
+            _explain(arguments)
+        case ["halt", *_]:
+            # A bad deploy is when a halt is needed most, so none of its code or settings is loaded.
+            needless = ("FLOWS", "MODEL", "SEAL_", "NOTIFY", "SMTP", "MAIL_FROM")
+            _forget(*(f"OVERSIGHT_{each}" for each in needless))
+            _manage(arguments)
+        case _:
+            _find_flows(with_shop=arguments[0] == "demo")
+            _manage(arguments)
+
+
+def _explain(arguments: list[str]) -> None:
+    """Help works whatever the settings are, and leaves no home behind."""
+    _forget("OVERSIGHT_", "DATABASE_URL", "REDIS_URL")
+    with TemporaryDirectory() as home:
+        os.environ["OVERSIGHT_HOME"] = home
+        _manage(arguments)
+
+
+def _find_flows(with_shop: bool) -> None:
+    if with_shop:
+        os.environ["OVERSIGHT_FLOWS"] = f"{SHOP_FLOWS},{os.environ.get('OVERSIGHT_FLOWS', '')}"
+    # OVERSIGHT_FLOWS may name modules in the working directory.
+    here = str(Path.cwd())
+    if cause := clash([here]):
+        sys.exit(f"Oversight cannot start: {cause}")
+    sys.path.append(here)
+
+
+def _manage(arguments: list[str]) -> None:
     import django
     from django.core.exceptions import ImproperlyConfigured
     from django.core.management import execute_from_command_line
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "oversight.site.settings"
-    if arguments[:1] == ["demo"]:
-        os.environ["OVERSIGHT_FLOWS"] = f"{SHOP_FLOWS},{os.environ.get('OVERSIGHT_FLOWS', '')}"
-    # OVERSIGHT_FLOWS may name modules in the working directory.
-    sys.path.append(str(Path.cwd()))
-    if arguments[:1] == ["halt"]:
-        _load_no_flows()
     try:
         django.setup()
     except (ImproperlyConfigured, OSError, ValueError) as error:
@@ -38,9 +78,7 @@ def main() -> None:
     execute_from_command_line(["oversight", *arguments])
 
 
-def _load_no_flows() -> None:
-    """A bad deploy is when a halt is needed most, so none of its code or settings is loaded."""
-    needless = ("FLOWS", "MODEL", "SEAL_", "NOTIFY", "SMTP", "MAIL_FROM")
+def _forget(*prefixes: str) -> None:
     for name in [*os.environ]:
-        if name.startswith(tuple(f"OVERSIGHT_{each}" for each in needless)):
+        if name.startswith(prefixes):
             del os.environ[name]

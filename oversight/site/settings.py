@@ -2,6 +2,7 @@
 
 import os
 import sqlite3
+from ipaddress import ip_network
 from pathlib import Path
 from urllib.parse import urlsplit
 from zoneinfo import ZoneInfo
@@ -13,11 +14,14 @@ from django.core.management.utils import get_random_secret_key
 
 from approvals.accounts import oidc_settings
 from approvals.notifications import destinations as notifications
+from audit import addresses
 from audit.files import write_private
 from audit.witness import destinations
 
 env = environ.Env()
-ROOT = Path(__file__).resolve().parents[2]
+PACKAGE = Path(__file__).resolve().parents[1]
+# A wheel carries the templates inside this package. A checkout has them beside it.
+TEMPLATE_ROOT = (PACKAGE if (PACKAGE / "templates").is_dir() else PACKAGE.parent) / "templates"
 
 OVERSIGHT_HOME = Path(env.str("OVERSIGHT_HOME", "") or ".oversight").expanduser().resolve()
 OVERSIGHT_FLOWS = [name.strip() for name in env.list("OVERSIGHT_FLOWS", default=[]) if name.strip()]
@@ -31,6 +35,20 @@ OVERSIGHT_URL = env.str("OVERSIGHT_URL", "").rstrip("/")
 OVERSIGHT_SEALS = destinations.from_environment(os.environ)
 OVERSIGHT_OIDC = oidc_settings.from_environment(os.environ)
 OVERSIGHT_NOTIFY = notifications.from_environment(os.environ)
+OVERSIGHT_METRICS_TOKEN = env.str("OVERSIGHT_METRICS_TOKEN", "")
+if 0 < len(OVERSIGHT_METRICS_TOKEN) < 32:
+    raise addresses.bad("OVERSIGHT_METRICS_TOKEN", "needs at least 32 characters")
+if OVERSIGHT_TRACES_URL := env.str("OVERSIGHT_TRACES_URL", ""):
+    addresses.url("OVERSIGHT_TRACES_URL", OVERSIGHT_TRACES_URL)
+OVERSIGHT_LOG_FORMAT = env.str("OVERSIGHT_LOG_FORMAT", "") or "text"
+if OVERSIGHT_LOG_FORMAT not in ("text", "json"):
+    raise addresses.bad("OVERSIGHT_LOG_FORMAT", "must be text or json")
+try:
+    OVERSIGHT_PROXIES = [
+        str(ip_network(each.strip())) for each in env.list("OVERSIGHT_PROXIES", default=[])
+    ]
+except ValueError:
+    raise addresses.bad("OVERSIGHT_PROXIES", "must list IP addresses or networks") from None
 SHOP = "oversight.shop.flows" in OVERSIGHT_FLOWS
 
 OVERSIGHT_HOME.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -129,7 +147,7 @@ ROOT_URLCONF = "oversight.site.urls"
 TEMPLATES = [
     {
         "BACKEND": "django.template.backends.django.DjangoTemplates",
-        "DIRS": [ROOT / "templates"],
+        "DIRS": [TEMPLATE_ROOT],
         "APP_DIRS": True,
         "OPTIONS": {
             "context_processors": [
@@ -174,6 +192,13 @@ ALLOWED_HOSTS = ["127.0.0.1", "localhost", *filter(None, [urlsplit(OVERSIGHT_URL
 CSRF_TRUSTED_ORIGINS = [OVERSIGHT_URL] if OVERSIGHT_URL else []
 CSRF_FAILURE_VIEW = "oversight.site.views.csrf_failure"
 SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = OVERSIGHT_URL.startswith("https:")
+# Only a trusted proxy can say that a request was encrypted. Without one, a redirect would loop.
+SECURE_SSL_REDIRECT = SESSION_COOKIE_SECURE and bool(OVERSIGHT_PROXIES)
+SECURE_REDIRECT_EXEMPT = [r"^healthz(/work)?$", r"^metrics$"]
+SECURE_HSTS_SECONDS = 365 * 86400 if SECURE_SSL_REDIRECT else 0
+SECURE_HSTS_INCLUDE_SUBDOMAINS = True
+# Entering a domain in browsers' preload lists is hard to undo, and its owner's choice.
+SILENCED_SYSTEM_CHECKS = ["security.W021"]
 CONTENT_SECURITY_POLICY = {
     "DIRECTIVES": {
         "default-src": [SELF],
@@ -196,18 +221,22 @@ except (KeyError, ValueError, OSError):
     raise ImproperlyConfigured("OVERSIGHT_TIME_ZONE must name a zone, as Europe/Berlin.") from None
 LANGUAGE_CODE = "en"
 LANGUAGES = [("en", "English"), ("de", "Deutsch")]
-LOCALE_PATHS = [ROOT / "oversight" / "locale"]
+LOCALE_PATHS = [PACKAGE / "locale"]
 LOGGING = {
     "version": 1,
     "disable_existing_loggers": False,
-    "formatters": {"line": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"}},
+    "formatters": {
+        "text": {"format": "%(asctime)s %(levelname)s %(name)s %(message)s"},
+        "json": {"()": "oversight.operating.logs.Json"},
+    },
     "handlers": {
-        "stderr": {"class": "logging.StreamHandler", "formatter": "line"},
+        "stderr": {"class": "logging.StreamHandler", "formatter": OVERSIGHT_LOG_FORMAT},
         "nowhere": {"class": "logging.NullHandler"},
     },
     "root": {"handlers": ["stderr"], "level": "WARNING"},
     "loggers": {
         "django.request": {"level": "ERROR"},
+        "_granian": {"handlers": ["stderr"], "propagate": False},  # In place of its own handler.
         # Their warnings can quote a chat's URL, which is its secret.
         "apprise": {"handlers": ["nowhere"], "propagate": False},
         "urllib3": {"handlers": ["nowhere"], "propagate": False},
