@@ -17,6 +17,7 @@ from oversight.engine.replay import Surroundings
 from oversight.engine.worker import Worker
 from oversight.evals import evaluating
 from oversight.guidance import guidance_from
+from oversight.operating import health
 from oversight.site.wake_ups import wake
 
 SHUTDOWN_SECONDS = 60
@@ -50,17 +51,24 @@ job_runner = jobs.Runner(
     },
     worker.lease,
 )
+pulse = health.Pulse()
 
 
 @app.task(name="oversight.drain")
 def drain() -> None:
     worker.drain(call_again=wake)
+    pulse.note()
 
 
 @app.task(name="oversight.take_jobs")
 def take_jobs() -> None:
     if not worker.surroundings.closing.is_set():
         job_runner.nudge()
+
+
+@signals.setup_logging.connect
+def _keep_our_logging(**_: Any) -> None:
+    """With a receiver here, Celery adds no handlers of its own, which would write plain text."""
 
 
 @signals.worker_ready.connect

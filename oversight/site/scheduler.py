@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Callable
 
+from django.conf import settings
 from django.db import close_old_connections
 
 from approvals import search
@@ -15,6 +16,7 @@ from approvals.policy import managed
 from approvals.teams.follow_ups import FollowUps
 from audit import jobs
 from audit.erasure import erasing
+from audit.errors import Refused
 from audit.exports import files
 from audit.stored_files import lifetime
 from audit.witness import delivery, watch
@@ -22,6 +24,7 @@ from oversight.candidates import canary, shadow
 from oversight.engine import sweeper
 from oversight.gateway import conversations
 from oversight.monitoring import index, proposals
+from oversight.operating import health
 from oversight.register import firings
 from oversight.site.celery import app
 from oversight.site.wake_ups import wake, wake_for_jobs
@@ -41,6 +44,11 @@ def wake_for_due_jobs() -> None:
         wake_for_jobs()
 
 
+def ask_for_pulse() -> None:
+    if not _wake_ups_waiting():
+        wake()
+
+
 def _wake_ups_waiting() -> bool:
     """Keeps messages from piling up while no worker runs."""
     with app.connection_or_acquire() as connection:
@@ -52,6 +60,7 @@ def _wake_ups_waiting() -> bool:
 DUTIES: list[tuple[Callable[[], object], float]] = [
     (wake_workers, 0.25),
     (wake_for_due_jobs, 1),
+    (ask_for_pulse, health.PULSE_SECONDS),
     (jobs.prune, 3600),
     (files.prune, 60),
     (lifetime.prune, 3600),
@@ -78,9 +87,20 @@ DUTIES: list[tuple[Callable[[], object], float]] = [
 ]
 
 
+def _tracing() -> list[tuple[Callable[[], object], float]]:
+    if not settings.OVERSIGHT_TRACES_URL:
+        return []
+    try:
+        from oversight.operating.traces import Sender
+    except ModuleNotFoundError:
+        raise Refused("OVERSIGHT_TRACES_URL needs Oversight's extra `traces`.") from None
+    return [(Sender(settings.OVERSIGHT_TRACES_URL).send_traces, 1)]
+
+
 def run(stopping: threading.Event) -> None:
     # A thread each, so that a slow duty delays no other.
-    threads = [threading.Thread(target=_repeat, args=(*duty, stopping)) for duty in DUTIES]
+    duties = DUTIES + _tracing()
+    threads = [threading.Thread(target=_repeat, args=(*duty, stopping)) for duty in duties]
     for thread in threads:
         thread.daemon = True
         thread.start()
@@ -95,7 +115,8 @@ def _repeat(duty: Callable[[], object], pause: float, stopping: threading.Event)
             duty()
             wait = pause
         except Exception as error:
-            logger.error("%s failed: %s: %s", duty.__name__, type(error).__name__, error)
+            name, kind = duty.__name__, type(error).__name__
+            logger.error("%s failed: %s: %s", name, kind, error, extra={"duty": name})
             wait = max(pause, AFTER_FAILURE)
         close_old_connections()
         stopping.wait(wait)

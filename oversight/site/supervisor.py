@@ -27,23 +27,29 @@ def stop_signal() -> threading.Event:
     return stopping
 
 
-def require_free(port: int) -> None:
+def require_free(port: int, host: str = HOST) -> None:
     # The web server shares its port without complaint, so it would not notice a second Oversight.
     if not 0 < port < 65536:
         raise Refused("A port is a number from 1 to 65535.")
     try:
-        socket.create_server((HOST, port)).close()
+        family = socket.AF_INET6 if ":" in host else socket.AF_INET
+        socket.create_server((host, port), family=family).close()
     except OSError as error:
         cause = str(error.strerror).partition(" (")[0]
         raise Refused(f"Port {port} cannot be used: {cause}. Choose another with --port.") from None
 
 
-def serve(port: int, on_ready: Callable[[str], None]) -> None:
-    web = ["--interface", "wsgi", "--host", HOST, "--port", str(port), "--no-ws"]
+def web_server(host: str, port: int) -> list[str]:
+    """The module to run, with its arguments."""
+    web = ["--interface", "wsgi", "--host", host, "--port", str(port), "--no-ws"]
     web += ["--blocking-threads", str(THREADS)]
     web += ["--log-level", "error", "--workers-kill-timeout", "5"]
+    return ["granian", *web, "oversight.site.wsgi:application"]
+
+
+def serve(port: int, on_ready: Callable[[str], None]) -> None:
     modules = {
-        "web server": ["granian", *web, "oversight.site.wsgi:application"],
+        "web server": web_server(HOST, port),
         "worker": ["oversight", "worker"],
         "scheduler": ["oversight", "scheduler"],
     }

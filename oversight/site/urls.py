@@ -1,11 +1,14 @@
 from django.conf import settings
 from django.urls import include, path
 
+from oversight.operating import views as operating
 from oversight.site import views
 
 urlpatterns = [
     path("", views.home, name="home"),
-    path("healthz", views.health, name="health"),
+    path("healthz", operating.alive),
+    path("healthz/work", operating.working),
+    path("metrics", operating.metrics),
     path("", include("approvals.accounts.urls")),
     path("", include("approvals.inbox.urls")),
     path("", include("approvals.teams.urls")),

@@ -1,13 +1,9 @@
-"""The front door, the health check and the error pages."""
+"""The front door and the error pages."""
 
-from django.contrib.auth.decorators import login_not_required
-from django.db import Error, connection
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import redirect, render
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy
-from django.views.decorators.cache import never_cache
-from django.views.decorators.http import require_safe
 
 from audit.access import PEOPLE, Actor, Role, role_required
 from audit.errors import Forbidden, NotFound, Refused
@@ -24,19 +20,6 @@ HEADINGS = {
 @role_required(*PEOPLE)
 def home(request: HttpRequest, actor: Actor) -> HttpResponse:
     return redirect(next(name for role, name in HOMES.items() if actor.has(role)))
-
-
-@login_not_required
-@require_safe
-@never_cache
-def health(request: HttpRequest) -> HttpResponse:
-    try:
-        with connection.cursor() as cursor:
-            # A table of ours, so that an empty database is not called healthy.
-            cursor.execute("SELECT id FROM approvals_control")
-    except Error:
-        return JsonResponse({"status": "The database cannot be used."}, status=503)
-    return JsonResponse({"status": "ok"})
 
 
 def refused(request: HttpRequest, refusal: Refused) -> HttpResponse:

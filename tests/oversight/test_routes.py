@@ -62,6 +62,8 @@ def call(method, address, roles, status=200, **data):
 ROUTES = [
     get("/", PEOPLE, 302),
     get("/healthz", ANYONE),
+    Row("other", "GET", "/healthz/work", ANYONE, (200, 503)),
+    get("/metrics", ANYONE, 404),  # It has no token.
     # Signing in, and one's own account
     page("/sign-in", ANYONE),
     page("/sign-in/second-factor", ANYONE),
@@ -115,6 +117,7 @@ ROUTES = [
     post("/teams", ADMIN),
     page("/monitoring", STAFF),
     page("/monitoring/guidance/{guidance}", STAFF),
+    page("/monitoring/dismiss/{guidance}", ADMIN),
     post("/monitoring/rules/{proposed_rule}/draft", ADMIN),
     page("/attention", STAFF),
     post("/attention/draft", ADMIN),

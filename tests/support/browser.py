@@ -87,6 +87,6 @@ def watch(page):
             page.problems.append(f"Request: {request.url}")
 
     page.on("console", on_console)
-    page.on("request", on_request)
+    page.context.on("request", on_request)  # Of the tabs that it opens, too.
     page.on("pageerror", lambda error: page.problems.append(f"Script: {error}"))
     return page
