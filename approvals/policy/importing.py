@@ -2,13 +2,13 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Any, NamedTuple
 
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.utils.translation import gettext as _
 
-from approvals import control
+from approvals import catalog, control
 from approvals.policy import splicing, versions
 from approvals.policy.outside import CANONICAL
 from approvals.policy.parse import MAX_CHARACTERS, parse
@@ -39,24 +39,28 @@ def merged(settings: str, name: str, current: str, layer: str) -> Imported:
     for verdict, text in _listed(settings, notes):
         if found := _honoured(verdict, text, layer, notes):
             wanted[found] = {found[0].value: found[1], "imported": name}
-    count, gone = len(wanted), []
+    count, gone, kept = len(wanted), [], []
     for place, rule in enumerate(parse(current, layer).rules):
         # One that is still there stays as it is, with any comment or reviewers added since.
         if rule.imported == name and not wanted.pop((rule.verdict, rule.tool), None):
             gone.append(place)
             if rule.verdict is not Verdict.ALLOW:
                 notes.append(f"{rule.verdict} {rule.tool}: removed, as the file no longer has it.")
+        else:
+            kept.append((rule.verdict, rule.tool))
     text = splicing.replace_rules(current, gone, [*wanted.values()])
-    if len(parse(text, layer).rules) != len(parse(current, layer).rules) - len(gone) + len(wanted):
+    if [(rule.verdict, rule.tool) for rule in parse(text, layer).rules] != [*kept, *wanted]:
         raise Invalid(_("The policy's YAML is laid out in a way that rules cannot be added to."))
     return Imported(text, count, notes)
 
 
-def load(settings: str, name: str, reason: str, layer: str) -> tuple[Imported, int]:
-    """Publishes it, and returns the new version too."""
+def load(
+    settings: str, name: str, reason: str, layer: str, report: Callable[[Imported], None]
+) -> tuple[Imported, int]:
+    """Reports what will be published, publishes it, and returns the new version too."""
     while True:  # The slow part stays outside the lock that holds up every call.
         current = versions.in_force(layer)
-        imported = merged(settings, name, current, layer)
+        report(imported := merged(settings, name, current, layer))
         with control.changing() as state:
             if versions.tidy(state.get("layers", {}).get(layer, versions.EMPTY)) == current:
                 return imported, versions.put(state, operator.id, layer, imported.text, reason)
@@ -80,7 +84,7 @@ def _permissions(settings: str) -> dict[str, Any]:
             % {"most": intcomma(MAX_CHARACTERS)}
         )
     try:
-        whole = json.loads(settings, object_pairs_hook=_once_each, parse_int=str)
+        whole = json.loads(settings, object_pairs_hook=_once_each, parse_int=float)
     except json.JSONDecodeError as error:
         raise Invalid(
             _("Line %(line)s: this is not JSON: %(cause)s.")
@@ -136,16 +140,18 @@ def _honoured(
         notes.append(f"{said}: {error}. Every call to {tool[1]} asks instead.")
         return Verdict.ASK, tool[1]
     notes += (f"{said}: {note}" for note in _differences(pattern))
-    return verdict, text
+    return verdict, pattern.normalised
 
 
 def _require_allowable(pattern: Pattern, layer: str) -> None:
     pattern.require_allowable()
     if flow_of(layer):
         raise ValueError("a flow's policy can only tighten")
-    # Here it would also allow the tools of flows.
+    # Rules do not tell an agent's tools from those of flows.
     if not pattern.is_outside:
         raise ValueError("it names no tool of Claude Code that is known here")
+    if same := next(filter(pattern.names, catalog.tools), None):
+        raise ValueError(f"it would also allow the tool {same} of your flows")
 
 
 def _differences(pattern: Pattern) -> Iterator[str]:

@@ -44,10 +44,7 @@ def _tool(name: str) -> str:
 
 
 def _subject(name: str) -> str:
-    if name.lower() in CHECKPOINTS:
-        return name.lower()
-    tool = pattern_of(name).tool
-    return unicodedata.normalize("NFKC", tool) + name.removeprefix(tool)
+    return name.lower() if name.lower() in CHECKPOINTS else pattern_of(name).normalised
 
 
 def _group(name: str) -> str:

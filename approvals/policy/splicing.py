@@ -5,7 +5,6 @@ Each function takes a tidy text that parses.
 
 import re
 from collections.abc import Mapping, Sequence
-from functools import reduce
 from typing import Any
 
 import yaml
@@ -57,17 +56,16 @@ class _Source:
 
 
 def add_rule(text: str, fields: Mapping[str, str]) -> str:
-    source = _Source(text)
-    rules = source.rules
-    if rules.flow_style and (rules.value or source.root.flow_style):
-        item = ", ".join(f"{key}: {_written(value, True)}" for key, value in fields.items())
-        place = source.end(rules.value[-1]) if rules.value else source.start(rules) + 1
-        return source.put(place, place, f"{', ' * bool(rules.value)}{{{item}}}")
-    return _with_rules(source, [fields])
+    return _with_rules(_Source(text), [fields])
 
 
 def _with_rules(source: _Source, new: Sequence[Mapping[str, str]]) -> str:
     rules = source.rules
+    if rules.flow_style and (rules.value or source.root.flow_style):
+        inner = (", ".join(f"{k}: {_written(v, True)}" for k, v in each.items()) for each in new)
+        listed = ", ".join(f"{{{each}}}" for each in inner)
+        place = source.end(rules.value[-1]) if rules.value else source.start(rules) + 1
+        return source.put(place, place, f"{', ' * bool(rules.value)}{listed}")
     after = source.next_line(source.end(rules))
     column = source.rules_key.start_mark.column + 2
     indent = " " * (rules.start_mark.column if rules.value else column)
@@ -100,15 +98,16 @@ def remove_rule(text: str, place: int) -> str:
 
 def replace_rules(text: str, places: Sequence[int], new: Sequence[Mapping[str, str]]) -> str:
     """Removes the rules at those places, which ascend, and adds others at the end."""
-    source = _Source(text)
-    if source.rules.flow_style and (source.rules.value or source.root.flow_style):
-        return reduce(remove_rule, reversed(places), reduce(add_rule, new, text))
-    source = _Source(_with_rules(source, new)) if new else source
+    source = _Source(_with_rules(_Source(text), new) if new else text)
     rules, kept, start = source.rules.value, [], 0
     # `remove_rule` takes the last one, since it knows how to leave an empty list.
     for place in places[:-1]:
-        kept.append(source.text[start : source.dash(rules[place])])
-        start = source.next_line(source.end(rules[place]))
+        if source.rules.flow_style:
+            first, after = source.start(rules[place]), source.start(rules[place + 1])
+        else:
+            first, after = source.dash(rules[place]), source.next_line(source.end(rules[place]))
+        kept.append(source.text[start:first])
+        start = after
     text = "".join(kept) + source.text[start:]
     return remove_rule(text, places[-1] - len(kept)) if places else text
 

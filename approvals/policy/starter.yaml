@@ -103,9 +103,13 @@ rules:
     reason: This file may hold secrets.
   - ask: Read(~/.aws)
     reason: This file may hold secrets.
+  - ask: Read(~/.config/oversight)
+    reason: This file may hold secrets.
 
   # What controls the agent, or runs later by itself.
   - ask: Edit(//**/.claude/settings*.json)
+    reason: This can change what runs unasked.
+  - ask: Edit(~/.config/oversight)
     reason: This can change what runs unasked.
   - ask: Edit(//**/.mcp.json)
     reason: This can change what runs unasked.

@@ -226,7 +226,7 @@ class Policy:
         """Every rule that matches, or else the default."""
         rules, needles = self._named(call.tool)
         if needles is None:
-            rules = self.rules_for(call.tool, call.flows)
+            rules = [rule for rule in rules if rule.flow is None or rule.flow in call.flows]
             return _matching(rules, call, past) or [DEFAULTS[call.effect]]
         subject = Subject(call.tool, call.args, call.context)
         if (haystack := subject.haystack()) is not None:

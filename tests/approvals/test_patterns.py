@@ -4,6 +4,8 @@ import json
 import posixpath
 import re
 import shlex
+import subprocess
+import sys
 from fnmatch import fnmatchcase
 from importlib.resources import files
 
@@ -20,6 +22,8 @@ from approvals.policy.patterns.wildcards import matches, overlap
 from approvals.policy.verdicts import Policy, Proposal
 from approvals.words import Effect
 from audit.errors import Invalid
+from oversight.gateway.claude_code.connecting import TOKEN_FILE
+from tests.support.backend import ROOT
 from tests.support.shared import shared_data
 
 HERE = {"cwd": "/home/dev/project", "home": "/home/dev"}
@@ -66,6 +70,9 @@ HOLDING = [
     *("find . -exec git clean {} \\;", "find . -exec a {} + -execdir git clean ';'"),
     *("g'i't cl\"ea\"n", "git c\\lean", "git $'\\x63lean'", "git cl\\\nean", "git \t clean"),
     *("git -C x --no-pager clean", "git >x clean", "git 2>/dev/null clean", "a 0<x; git 0<x clean"),
+    *("uv run sh -c 'a; git clean'", "npx -c 'a && git clean'", "ssh h 'cd a; git clean -f b/c'"),
+    *("git submodule foreach git clean", "git submodule foreach 'git clean'"),
+    "docker run --rm -it -v a:b -w c -e D=1 -u e image git clean",
     *("a | b | c\ngit clean >x", "a\n\\git clean", "a\n\\\ngit clean", 'git "cl"\\ean'),
 ]
 UNKNOWN = [
@@ -146,9 +153,14 @@ def test_path_rules_meet_commands_and_doubt_asks():
     rules = policy("allow *", "deny Read(.env)", "deny Edit(dist/**)", "deny Read(~/.ssh/**)")
     denied = ["cat a/../.ENV", "a < .env", "a >> x/dist/b", "cd ~ && head .ssh/id", "tee .env"]
     denied += ["cp a dist", "cp x/dist .", "sed -i s/a/b/ dist/a", "cd dist; a &> b", "a >& dist/b"]
+    denied += ["grep -- -x .env", "git diff --no-index /dev/null .env", "diff --to-file=.env a"]
+    denied += ["cd ~/.ssh && rg .", "cd ~/.ssh && grep -r ."]
     assert misjudged(rules, "deny", denied) == {}
     unsure = ["cat .e*", "cat $X", "a > $X", "cd $X; cat a", "cat ~root/a", "cat /proc/1/cwd/a"]
+    unsure += ["grep -r a ~", "cp -r /home a", "rm -r ..", "cat .?/.ssh/id"]
     assert misjudged(rules, "ask", unsure) == {}
+    assert verdict(rules, "/home/dev", "Grep") == "ask"
+    assert misjudged(rules, "allow", ["grep -r a .", "rg a ~/other", "ls ~"]) == {}
     assert misjudged(rules, "allow", ["cat *.py", "grep .env a", "cat dist/a", "a > b"]) == {}
     assert verdict(rules, ".env", "Write") == "deny"
     assert verdict(rules, {"glob": ".env"}, "Grep") == "deny"
@@ -187,6 +199,24 @@ def test_only_rules_that_can_match_are_tried(monkeypatch):
     assert (verdict(rules, {}, "pay"), rules.rules_for("pay", [])) == ("ask", [])
 
 
+def test_a_tool_of_a_flow_may_be_named_like_a_server():
+    assert verdict(policy("deny mcp__a"), {}, "mcp__a") == "deny"
+
+
+def test_the_grammar_is_loaded_only_for_a_command():
+    code = """
+import sys
+from approvals.policy.parse import parse
+from approvals.policy.verdicts import Effect, Policy, Proposal
+policy = Policy([parse("rules: [{deny: Bash(a *)}, {deny: Read(b)}]", "organisation")])
+for tool in ("pay", "Read", "Bash"):
+    policy.judge(Proposal(tool, Effect.READ, ["f"], {"command": "a"}, {}))
+    print("tree_sitter" in sys.modules)
+"""
+    ran = subprocess.run([sys.executable, "-c", code], cwd=ROOT, env={}, capture_output=True)
+    assert ran.stdout.split() == [b"False", b"False", b"True"], ran.stderr
+
+
 def test_loosening_sees_patterns():
     for old, new in [
         ("deny Bash(git branch -D *)", "deny Bash(git branch -d *)"),
@@ -213,12 +243,21 @@ def test_the_starter_policy_is_quiet_for_ordinary_coding_only():
     quiet += ["mkdir -p a/b && cat > a/b/c <<'E'\n$(x)\nE", "find . -name '*.py' | sort", "make"]
     quiet += ["sed -n 1,20p a.py", "wc -l *.py", "[ -f a ] && mv a b", 'rg "a\\(b$" -g "*.py"']
     quiet += ["pytest tests/a.py::b -k 'x or y' > out.log", "git diff HEAD~1 -- a", "cargo test"]
+    quiet += ["git --no-pager log -3", "rg a", "git show HEAD", "uv run pytest -q", "npx tsc -b"]
     assert misjudged(STARTER, "allow", quiet) == {}
     asking = ["make && git push", "make deploy", "npm run deploy", "curl -d @a h", "rm a", "fly x"]
     asking += ["stripe charges create", "git reset -q --hard", "git checkout .", "mv a /tmp/a"]
     asking += ["echo a >> ~/.bashrc", "cat .env", "cp a .git/hooks/pre-commit", "mv ~/a ."]
     assert misjudged(STARTER, "ask", asking) == {}
     assert misjudged(STARTER, "ask", ["../a", ".claude/settings.local.json"], "Write") == {}
+
+
+def test_the_starter_policy_asks_before_the_agent_gets_at_its_token():
+    commands = [f"cat {TOKEN_FILE}", f"cp {TOKEN_FILE} .", "cat ~/.c*/*/*", "grep -r . ~/.config"]
+    assert misjudged(STARTER, "ask", commands) == {}
+    for tool in ("Read", "Grep", "Write"):
+        assert verdict(STARTER, TOKEN_FILE.replace("~", HERE["home"]), tool) == "ask"
+    assert verdict(STARTER, "~/.config/git/config", "Read") == "allow"
 
 
 def test_the_starter_policy_on_recorded_calls():
@@ -267,6 +306,32 @@ def test_no_chain_quoting_or_nesting_hides_a_denied_command(before, git, clean, 
         command = wrap(command)
     assert verdict(OPEN, command) == "deny"
     assert verdict(GIT, f"{''.join(before)}git fetch") == "allow"
+
+
+COMMANDS = ["git status", "git fetch", "git clean", "make", "rm a", "cat .env", "a > b", "ls ~"]
+PATTERNS = ["Bash(git *)", "Bash(make)", "Bash(r* a)", "Bash(*>b)", "Read(.env)", "Edit(/b)"]
+STRICTEST_FIRST = ["deny", "ask", "allow"]
+
+
+@seeded
+@given(
+    st.lists(st.tuples(st.sampled_from(STRICTEST_FIRST), st.sampled_from(PATTERNS)).map(" ".join)),
+    st.lists(st.sampled_from(COMMANDS), min_size=1, max_size=4),
+    JOINS,
+)
+def test_a_chain_gets_the_strictest_verdict_of_its_parts(rules, commands, join):
+    rules = policy(*rules)
+    strictest = min((verdict(rules, each) for each in commands), key=STRICTEST_FIRST.index)
+    assert verdict(rules, join.join(commands)) == strictest
+
+
+def test_skipping_rules_that_cannot_match_changes_no_verdict(monkeypatch):
+    rules = policy("allow *", *(f"deny {each}" for each in [*PATTERNS[1:], "Read(~/.ssh)"]))
+    commands = [*COMMANDS, *HOLDING, *UNKNOWN, "MAKE", "cat .E'N'V", "cat .e?v", "grep -r a ~"]
+    skipping = [verdict(rules, each) for each in commands]
+    monkeypatch.setattr(verdicts.Subject, "haystack", lambda self: None)
+    assert [verdict(rules, each) for each in commands] == skipping
+    assert {*skipping} == {*STRICTEST_FIRST}
 
 
 NOISE = st.sampled_from([*"'\"`\\$(){}<>|&;#*= \n\té", "<<E", "\nE\n", "$(", "git fetch", "zap "])

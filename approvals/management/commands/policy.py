@@ -54,13 +54,18 @@ class Command(commands.Command):
 
     def _import(self, reason: str) -> None:
         commands.prepare_database()
-        imported, version = importing.load(self.text, self.file.name, reason, self.layer)
-        self._report_notes(imported)
-        self.text = imported.text
+        imported, version = importing.load(
+            self.text, self.file.name, reason, self.layer, self._before_importing
+        )
         self.stdout.write(
             f"Published policy version {version} with {self._rules()}, "
             f"{imported.rules:,} from {self.file.name}."
         )
+
+    def _before_importing(self, imported: importing.Imported) -> None:
+        self._report_notes(imported)
+        self.text = imported.text
+        self._report_losses()
 
     def _take_settings(self, history: bool) -> None:
         """Only a replay needs the rest of the layer, and with it the database."""
@@ -73,7 +78,7 @@ class Command(commands.Command):
 
     def _report_notes(self, imported: importing.Imported) -> None:
         for note in imported.notes:
-            self.stderr.write(f"{self.file}: warning: {note}")
+            self.stderr.write(f"{self.file}: warning: {replace_hidden(note, ascii)}")
 
     def _load(self, options: dict[str, Any]) -> None:
         commands.prepare_database()

@@ -65,7 +65,8 @@ class Subject:
     def haystack(self) -> str | None:
         """A pattern whose needle is not in this cannot match. None if any may."""
         paths, script = self.reads | self.writes, self.script
-        if self.text is None or None in paths or (script and script.shapes):
+        astray = not all(map(self.place.in_project, paths))  # It may hold what a pattern names.
+        if self.text is None or astray or (script and script.shapes):
             return None
         names = ("/".join(path) for path in paths if path)
         spelt = (*script.spellings, *(n for p in script.parts for n in p.names)) if script else ()

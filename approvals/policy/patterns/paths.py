@@ -4,9 +4,10 @@ import re
 import unicodedata
 from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
+from itertools import takewhile
 from typing import NamedTuple
 
-from approvals.policy.patterns.wildcards import HOLE, Fit, overlap
+from approvals.policy.patterns.wildcards import HOLE, Fit, matches, overlap
 
 MAX_CHARACTERS = 4096
 MAX_DEPTH = 100
@@ -30,6 +31,8 @@ def normal(text: str, cwd: Path | None = None, home: Path | None = None) -> Path
     for name in names:
         if name == "..":
             del path[-1:]
+        elif name.startswith(f".{HOLE}") and matches(name.split(HOLE), ".."):
+            return None  # In some shells `.*` finds the folder above.
         elif name not in ("", "."):
             path.append(name)
     # The links in /proc lead anywhere.
@@ -79,11 +82,23 @@ class PathPattern:
             return False
         return _walk(self._allowing, path[len(base) :], _is)
 
+    def _lies_in(self, path: Path, place: Place) -> bool:
+        """Whether a search, copy or removal of this folder would reach a fixed place it names.
+
+        The project's folders do not count, or every search there would ask.
+        """
+        base = self._bases(place)[0]
+        if base is None or self.anchor not in ("//", "~/"):
+            return False
+        fixed = (*folded(base), *takewhile(lambda name: name != ANY_DEPTH, self._guarding))
+        above = len(path) < len(fixed) and all(map(_may_be, fixed, folded(path)))
+        return above and not place.in_project(path)
+
     def fit(self, path: Path | None, place: Place) -> Fit:
         """For a deny or ask rule. It ignores letter case, as some file systems do."""
         if path is None:
             return Fit.MAYBE
-        path, found = folded(path), Fit.NO
+        path, found = folded(path), Fit(self._lies_in(path, place))
         for base in {*self._bases(place)}:
             if base is None:
                 found = max(found, Fit(_walk((ANY_DEPTH, *self._guarding), path, _may_be)))

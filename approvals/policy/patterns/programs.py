@@ -50,6 +50,8 @@ RUNNERS = _names("npx bunx uvx ssh parallel nsenter unshare xvfb-run")
 RUNNING = _names(
     "uv poetry pipenv pdm hatch bundle npm pnpm yarn docker kubectl direnv devbox mise"
 )
+# With one of these words, an argument that has a space in it may be shell text.
+JOINING = _names("ssh parallel foreach --call")
 SHELLS = _names("sh bash dash zsh ksh ash fish csh tcsh su runuser script")
 # In the place of a program, one of these means that the grammar misread the text.
 RESERVED = _names("! { } if then elif else fi while until do done for case esac function coproc")
@@ -86,6 +88,7 @@ _ONLY = {
     "uniq": r"(-[cdui]+ ?)?",
 }
 _GIT_READS = _names("status diff log show blame rev-parse ls-files describe shortlog grep")
+_GIT_SHOWS = _names("diff show blame grep")  # They print the files that they are given.
 _GIT_LISTS = re.compile(
     r"(branch|remote|tag)( (-a|-r|-v|-vv|--all|--list|--show-current))*|(stash|worktree) list"
 )
@@ -106,15 +109,34 @@ def only_reads(program: str, arguments: Sequence[str]) -> bool:
         whole = " ".join(re.sub(r"\s", "_", each) for each in arguments)
         return bool(re.fullmatch(_ONLY[program], whole))
     if program == "git" and arguments:
+        arguments = arguments[arguments[0] == "--no-pager" and len(arguments) > 1 :]
         reads = arguments[0] in _GIT_READS and not any(map(_GIT_ESCAPES.fullmatch, arguments))
         return reads or bool(_GIT_LISTS.fullmatch(" ".join(arguments)))
     return program in _HARMLESS
 
 
+def runs_an_argument(program: str, arguments: Sequence[str]) -> bool:
+    if program == "git":
+        return {"submodule", "foreach"} <= {*arguments} or {"bisect", "run"} <= {*arguments}
+    return program in RUNNERS or (
+        program in RUNNING and bool({"run", "exec", "dlx"} & {*arguments})
+    )
+
+
+def searches_here(program: str, arguments: Sequence[str]) -> bool:
+    """Whether it reads the working folder, having been given no other."""
+    deep = program.endswith("grep") and any(re.match(r"-\w*[rR]|--(de)?re", a) for a in arguments)
+    return (deep or program == "rg") and not files(program, arguments)[0]
+
+
 def files(program: str, arguments: Sequence[str]) -> tuple[list[int], list[int]]:
     """The places of the arguments that it reads, and of those that it writes."""
-    operands = [place for place, each in enumerate(arguments) if not each.startswith("-")]
-    options = [each for each in arguments if each.startswith("-")]
+    end = arguments.index("--") if "--" in arguments else len(arguments)
+    operands = [n for n, each in enumerate(arguments) if n > end or not each.startswith("-")]
+    options = [each for each in arguments[:end] if each.startswith("-")]
+    if program == "git":
+        action = arguments[operands[0]] if operands else ""
+        return operands[1 + (action == "grep") :] if action in _GIT_SHOWS else [], []
     if program in _SEARCHERS and not any(re.match(r"-\w*[ef]|--(reg|fil|exp)", o) for o in options):
         operands = operands[1:]
     in_place = program == "sed" and any(re.match(r"-\w*i|--i", each) for each in options)

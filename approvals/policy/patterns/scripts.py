@@ -13,7 +13,10 @@ MAX_CHARACTERS = 10_000
 MAX_NESTING = 8
 MAX_PARTS = 200
 MAX_FILES = 200
+MAX_LEAD = 40  # How many words of a runner such as `docker run` may come before its command.
+_FILE_OPTION = re.compile(r"--(file|from-file|to-file|files0-from)=")
 _ASSIGNMENT = re.compile(r"([A-Za-z_]\w*)\+?=")
+_SHELL_TEXT = re.compile(r"-[a-zA-Z]*c\w*")
 _STREAMS = ("/dev/null", "/dev/stdout", "/dev/stderr")
 _UNKNOWN = Word.of(HOLE)
 
@@ -131,6 +134,8 @@ class Script:
         read, written = programs.files(program, texts)
         self.reads += [arguments[place] for place in read]
         self.writes += [arguments[place] for place in written]
+        self.reads += [Word.of(".")] * programs.searches_here(program, texts)
+        self.reads += [Word.of(t[found.end() :]) for t in texts if (found := _FILE_OPTION.match(t))]
         if program in ("cp", "mv") and written:  # The last one may be a folder.
             folder = arguments[written[-1]]
             for source in (arguments[place] for place in read if place != written[-1]):
@@ -157,14 +162,26 @@ class Script:
             self._read(" ".join(texts if program == "eval" else texts[:1]), depth)
         elif program == "find":
             self._found(arguments, depth)
-        elif program in programs.RUNNERS or (
-            program in programs.RUNNING and {"run", "exec", "dlx"} & {*texts}
-        ):
-            for place in range(min(len(arguments), MAX_NESTING)):
-                self._spell(_plainly(arguments[place:]))
         elif _is_opaque(program, texts):
             self._doubt(" ".join(word.raw for word in words))
+        elif programs.runs_an_argument(program, texts):
+            self._runner(program, arguments, depth)
         return False
+
+    def _runner(self, program: str, arguments: list[Word], depth: int) -> None:
+        """Where its command begins is not known, so deny and ask rules try every place."""
+        known, joins = len(self.parts), program in programs.JOINING
+        for place, word in enumerate(arguments[:MAX_LEAD]):
+            inner = _plainly(arguments[place:])
+            self._spell(inner)
+            later = [each.text for each in arguments[place + 1 : place + 4]]
+            if inner and inner[0].text in programs.SHELLS and any(map(_SHELL_TEXT.match, later)):
+                self._shell(inner[0].text, inner[1:], depth)
+                break
+            if joins and re.search(r"\s", word.text):
+                self._read(word.shape, depth)
+            joins |= word.text in programs.JOINING or (program, word.text) == ("npx", "-c")
+        del self.parts[known:]  # An allow rule for the runner covers what it runs.
 
     def _wrapped(self, program: str, words: list[Word], depth: int, unsafe: list[Word]) -> bool:
         wrapper = programs.WRAPPERS[program]
@@ -187,7 +204,7 @@ class Script:
 
     def _shell(self, program: str, arguments: list[Word], depth: int) -> None:
         texts = [each.shape for each in arguments]
-        flag = next((n for n, t in enumerate(texts) if re.fullmatch(r"-[a-zA-Z]*c\w*", t)), None)
+        flag = next((n for n, t in enumerate(texts) if _SHELL_TEXT.fullmatch(t)), None)
         if flag is not None:
             later = texts[flag + 1 :]
             operands = [text for text in later if not text.startswith(("-", "+"))]

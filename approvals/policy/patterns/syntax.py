@@ -2,6 +2,7 @@
 
 import re
 import shlex
+import unicodedata
 from contextlib import suppress
 from functools import lru_cache
 from typing import Literal
@@ -52,6 +53,7 @@ class Pattern:
                 _('name one tool, "*" for all, or a pattern such as `Bash(git push *)`')
             )
         self.tool, self.specifier = found[1], (found[2] or "").strip()
+        self.normalised = unicodedata.normalize("NFKC", self.tool) + text.removeprefix(self.tool)
         self.name = self.tool.casefold()
         if self.name.startswith(MCP) and "__" not in self.name[len(MCP) :] and "*" not in self.name:
             self.name += "__*"
@@ -72,7 +74,8 @@ class Pattern:
         return self.name in CANONICAL or self.name.startswith(MCP)
 
     def names(self, tool: str) -> bool:
-        return matches(self.name.split("*"), tool.casefold())
+        tool = tool.casefold()  # A flow's tool may be called `mcp__x`.
+        return tool == self.tool.casefold() or matches(self.name.split("*"), tool)
 
     def require_allowable(self) -> None:
         if self.kind == "parameter":
