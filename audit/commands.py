@@ -5,6 +5,7 @@ from typing import Any
 from django.core.management import BaseCommand, CommandError, call_command
 from django.db import OperationalError, connection
 from django.db.migrations.executor import MigrationExecutor
+from django.db.migrations.recorder import MigrationRecorder
 
 from audit.errors import Refused
 
@@ -21,6 +22,12 @@ class Command(BaseCommand):
             raise CommandError(str(refusal)) from None
         except OperationalError as error:
             raise CommandError(f"The database cannot be used: {error}") from None
+
+
+def require_database() -> None:
+    """For a command that would report a false success on one that it had just set up."""
+    if not MigrationRecorder(connection).applied_migrations():
+        raise Refused("This database is empty. Check OVERSIGHT_HOME and DATABASE_URL.")
 
 
 def prepare_database() -> None:

@@ -111,20 +111,20 @@ def _write(out: IO[bytes], seal: Seal, chosen: Sequence[int] | None, progress: P
             yield indexes[start : start + BATCH]
 
     with ZipFile(out, "w", ZIP_DEFLATED, compresslevel=1) as zip:
-        _write_lines(zip, archive.ENTRIES, _entries(batches("entries", 0)))
-        _write_lines(zip, archive.BODIES, _bodies(batches("bodies", 1)))
+        write_lines(zip, archive.ENTRIES, _entries(batches("entries", 0)))
+        write_lines(zip, archive.BODIES, _bodies(batches("bodies", 1)))
         zip.writestr(archive.SEAL, seal.note)
         if handovers := as_lines(rotation.handovers(seal)):
             zip.writestr(archive.HANDOVERS, handovers)
         if chosen is not None:
             each = (index for batch in batches("proofs", 2) for index in batch)
             proofs = proof_lines(each, seal.size, sealer.subtrees(seal.size))
-            _write_lines(zip, archive.PROOFS, proofs)
+            write_lines(zip, archive.PROOFS, proofs)
             zip.writestr(archive.NOTICE, archive.INCOMPLETE)
     progress("Written", len(indexes), len(indexes))
 
 
-def _write_lines(zip: ZipFile, name: str, lines: Iterable[bytes]) -> None:
+def write_lines(zip: ZipFile, name: str, lines: Iterable[bytes]) -> None:
     member: Any = zip.open(name, "w", force_zip64=True)
     with BufferedWriter(member, archive.BUFFER_BYTES) as buffered:
         buffered.writelines(lines)

@@ -78,10 +78,13 @@ def prepare() -> None:
     checked()
 
 
+def for_new_origin() -> SignerKey:
+    return SignerKey(f"oversight/{secrets.token_hex(16)}", secrets.token_bytes(KEY_BYTES))
+
+
 def _create() -> None:
     # No file is replaced and the record comes last, so an interrupted attempt can be repeated.
-    fresh = SignerKey(f"oversight/{secrets.token_hex(16)}", secrets.token_bytes(KEY_BYTES))
-    keep(SEAL_KEY, fresh, replace=False)
+    keep(SEAL_KEY, for_new_origin(), replace=False)
     write_private(path(HASH_KEY), f"{secrets.token_hex(KEY_BYTES)}\n".encode(), replace=False)
     key = signer_key()
     write_private(path(LAST_SEAL), sign_seal(0, EMPTY_ROOT, key).note, replace=False)

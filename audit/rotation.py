@@ -1,4 +1,4 @@
-"""Replacing the key that signs seals (docs/proof.md)."""
+"""Replacing the key that signs seals, and after a restore its origin too (docs/proof.md)."""
 
 import secrets
 
@@ -12,11 +12,13 @@ from audit.events import event
 from audit.files import write_private
 from audit.key_files import KEY_BYTES, path
 from audit.models import Entry, KeyRecord
-from audit.proof.handovers import MAX_HANDOVERS, sign_handover
+from audit.proof.handovers import MAX_HANDOVERS, sign_handover, sign_restore
 from audit.proof.notes import Seal, SignerKey, VerifierKey, sign_seal
+from audit.values import Json
 
 STREAM = "keys"
 ROTATED = "key.rotated"
+RESTORED = "log.restored"
 
 
 def rotate(by: Actor) -> VerifierKey:
@@ -40,8 +42,21 @@ def rotate(by: Actor) -> VerifierKey:
     return new.verifier()
 
 
+def change_origin(by: Actor, old: SignerKey, kept: Seal, cited: Seal, **body: Json) -> VerifierKey:
+    """Last in the transaction that fills an empty database from a backup."""
+    new = keys.for_new_origin()
+    KeyRecord.objects.filter(verifier=str(old.verifier())).update(verifier=str(new.verifier()))
+    handover = sign_restore(old, new, kept, cited)
+    body["seal"] = cited.note.decode()
+    log.record(STREAM, event(RESTORED, body, by.id, handover=handover))
+    keys.keep(keys.SEAL_KEY, new)
+    write_private(path(keys.LAST_SEAL), sign_seal(kept.size, kept.root, new).note)
+    return new.verifier()
+
+
 def handovers(seal: Seal) -> list[str]:
     """Those that lead to the key of `seal`, oldest first."""
-    found = Entry.objects.filter(stream=STREAM, type=ROTATED, leaf__index__lt=seal.size)
+    found = Entry.objects.filter(stream=STREAM, type__in=[ROTATED, RESTORED])
+    found = found.filter(leaf__index__lt=seal.size)
     lines = found.order_by("seq").values_list("line", flat=True)
     return [orjson.loads(line)["handover"] for line in lines]

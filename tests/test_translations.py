@@ -1,4 +1,4 @@
-"""Every string that a person sees is marked, and has German (docs/languages.md)."""
+"""Every string that a person sees is marked, and has German (docs/pages.md)."""
 
 import re
 
@@ -11,7 +11,7 @@ from tests.support.programs import program
 
 # Their refusals are for programs, flow authors and operators.
 ENGLISH = re.compile(
-    r"oversight/(\w+\.py|api/|engine/|providers/|site/(scheduler|supervisor))"
+    r"oversight/(\w+\.py|api/|engine/|providers/|recovery/|site/(scheduler|supervisor))"
     r"|approvals/(gate/|signalling\.py|words\.py)"
     r"|audit/(proof/|(events|rotation|subjects|values|exports/files)\.py)"
     r"|approvals/outside\.py|oversight/gateway/\w+\.py"

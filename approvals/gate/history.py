@@ -50,7 +50,7 @@ class History:
         if event.type == "run.named":
             self.named = event
         elif event.type == "run.restored":
-            self.void, self.cleared, self.contract.prose = {*self.requests}, set(), False
+            self.void, self.cleared = {*self.requests}, set()
         elif event.type == "signal.sent":
             self.signals.setdefault(event.body["name"], []).append(event)
         # A late result is evidence for people; the run never acts on it.

@@ -35,7 +35,7 @@ DRAWN_BY = {
     type: template
     for template, types in {
         "run": "run.started run.completed run.failed run.blocked run.rejected "
-        "run.denied run.expired run.stopped run.held run.retried "
+        "run.denied run.expired run.stopped run.held run.retried run.restored "
         "flow.entered value.recorded undo.requested",
         "guard": "guard.ruled",
         "model": "model.intent model.answered model.error model.failed",

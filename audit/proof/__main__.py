@@ -40,7 +40,7 @@ def run(options: Namespace) -> int:
     try:
         key = VerifierKey.parse(options.key)
         with options.file.open("rb") as file:
-            keys = keys_of(Archive(file), key).keys
+            keys, _, restores = keys_of(Archive(file), key)
             since = [_earlier_seal(path, keys) for path in options.since]
             found = verify(file, key, since)
     except BadExport as error:
@@ -55,6 +55,8 @@ def run(options: Namespace) -> int:
     )
     if found.filter is not None:
         print(f"{INCOMPLETE}The log has {found.seal.size} entries. Filter: {found.filter!r}")
+    for restore in restores:
+        print(restore)
     if keys[-1] != key:
         print(f"The given key has handed over. Confirm the new one with the operator: {keys[-1]}")
     for earlier in since:

@@ -122,8 +122,11 @@ def sign_seal(size: int, root: bytes, key: SignerKey, *others: SignerKey) -> Sea
 def open_seal(note: bytes, key: VerifierKey, *others: VerifierKey) -> Seal:
     if not (match := SEAL.fullmatch(open_note(note, key, *others))):
         raise BadNote("The signed text is not an origin, a size and a root.")
-    if match[1] != key.name:
+    named = [each for each in (key, *others) if each.name == match[1]]
+    if not named:
         raise BadNote(f"The seal is of the log {match[1]!r}, and the key is of {key.name!r}.")
+    if len(named) <= len(others):
+        open_note(note, *named)  # A key of one origin does not speak for another.
     return Seal(match[1], int(match[2]), b64decode(match[3]), note)
 
 

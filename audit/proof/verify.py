@@ -51,7 +51,7 @@ class BadEntry(BadExport):
 def verify(file: IO[bytes], key: VerifierKey, since: Sequence[Seal] = ()) -> Verified:
     """Raises `BadExport` unless the export is intact and extends every seal in `since`."""
     archive = Archive(file)
-    keys, handed_over = keys_of(archive, key)
+    keys, handed_over, restores = keys_of(archive, key)
     try:
         seal = open_seal(archive.seal(), keys[-1])
     except BadNote as error:
@@ -65,6 +65,10 @@ def verify(file: IO[bytes], key: VerifierKey, since: Sequence[Seal] = ()) -> Ver
         return _Filtered(archive, seal).run()
     since = [*since, *handed_over]
     for earlier in since:
+        for restore in restores:
+            # A restore explains a loss, and must not make one pass for an extension.
+            if earlier.origin == restore.kept.origin and earlier.size > restore.kept.size:
+                raise BadExport(f"The earlier seal covers {earlier.size} entries. {restore}")
         if earlier.size > seal.size:
             raise BadExport(
                 f"The earlier seal covers {earlier.size} entries and the export's only "

@@ -2,13 +2,14 @@
 
 import re
 from collections.abc import Iterator
-from datetime import date
+from datetime import date, datetime
 
 from django.utils.translation import gettext as _
 from django.utils.translation import ngettext, pgettext_lazy
 
-from audit import language
-from audit.reports.controls import InForce
+from audit import language, rotation
+from audit.models import Entry
+from audit.reports.controls import InForce, day
 from audit.reports.duties import duties
 from audit.reports.figures import STAND_IN
 from audit.reports.record import Record
@@ -32,6 +33,7 @@ def find(counted: Json, state: InForce, record: Record) -> list[Gap]:
     """The gravest first, since the summary has room for only a few."""
     return [
         *_of_incidents(state),
+        *_of_restores(state),
         *_of_proof(counted, state),
         *_of_record(counted, record),
         *_of_controls(counted, state),
@@ -83,6 +85,19 @@ def _of_incidents(state: InForce) -> Iterator[Gap]:
             )
             % language.count(closed),
         )
+
+
+def _of_restores(state: InForce) -> Iterator[Gap]:
+    """A restore after the period counts too, if its backup was made before the period's end."""
+    later = Entry.objects.filter(type=rotation.RESTORED, time__gte=state.scope.start)
+    for entry in later.with_bodies().order_by("time"):
+        made = entry.event().body.get("made")
+        if made and (backed_up := datetime.fromisoformat(made)) < state.end:
+            words = _(
+                "On %(restored)s the log was restored from a backup of %(made)s. "
+                "What was logged in between is lost."
+            )
+            yield "12(1)", words % {"restored": day(entry.time), "made": day(backed_up)}
 
 
 def _of_proof(counted: Json, state: InForce) -> Iterator[Gap]:

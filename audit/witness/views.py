@@ -40,8 +40,8 @@ def proof(request: HttpRequest, actor: Actor) -> HttpResponse:
 
 
 def _sealing() -> dict[str, Any]:
-    oldest = Entry.objects.filter(id__in=Unsealed.objects.order_by("pk")[:1]).first()
-    lag = datetime.now(UTC) - oldest.time if oldest else timedelta()
+    oldest = watch.unsealed_since()
+    lag = datetime.now(UTC) - oldest if oldest else timedelta()
     found = {"waiting": Unsealed.objects.count(), "lag": lag, "late": lag > LATE}
     try:
         seal, written = keys.last_seal(), path(keys.LAST_SEAL).stat().st_mtime

@@ -7,11 +7,12 @@ from django.db import transaction
 from django.utils.translation import gettext_noop
 
 from audit import keys, log, sealer
+from audit.errors import Refused
 from audit.events import event
 from audit.incidents.records import open_incident
 from audit.incidents.standing import Severity
 from audit.key_files import KeyUnusable
-from audit.models import Watch
+from audit.models import Entry, Unsealed, Watch
 from audit.witness.check import fault_in
 
 STREAM = "checks"
@@ -32,6 +33,11 @@ def alarm() -> str:
     """What the banner says, or nothing."""
     faults = Watch.objects.filter(name__in=ALARMS).exclude(fault="").order_by("name")
     return faults.values_list("fault", flat=True).first() or ""
+
+
+def unsealed_since() -> datetime | None:
+    oldest = Entry.objects.filter(id__in=Unsealed.objects.order_by("pk")[:1])
+    return oldest.values_list("time", flat=True).first()
 
 
 def seal() -> None:
@@ -87,6 +93,14 @@ def check_all() -> Checked:
     _found(faults[0] if faults else "")
     _end_round(size)
     return Checked(size, faults)
+
+
+def require_intact() -> int:
+    """For a command. Returns the number of entries."""
+    size, faults = check_all()
+    if faults:
+        raise Refused("\n".join([f"{TITLE}.", *faults]))
+    return size
 
 
 def _sealed_size() -> tuple[int | None, str]:

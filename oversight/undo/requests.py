@@ -2,6 +2,7 @@
 
 from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
+from django.db.models import Q
 from django.utils.translation import gettext as _
 
 from approvals.checkpoints.decisions import MAX_REASON
@@ -59,5 +60,5 @@ def _tags(run: Run, found: Survey) -> set[tuple[str, str]]:
 
 
 def has_writes(run: Run) -> bool:
-    intents = Entry.objects.filter(stream=run.stream, type="tool.intent")
+    intents = Entry.objects.filter(Q(type="tool.intent") | Q(verdict="happened"), stream=run.stream)
     return run.flow != UNDO and intents.exclude(line__contains='"effect":"read"').exists()

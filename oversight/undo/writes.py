@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import Enum, auto
 
+from approvals.checkpoints.requests import is_attempt
 from approvals.words import Effect
 from audit.events import Event
 from oversight.engine.calls import UNSEEN
@@ -24,7 +25,7 @@ class Write:
 
     @property
     def intents(self) -> list[Event]:
-        return [event for event in self.events if event.type == "tool.intent"]
+        return [*filter(is_attempt, self.events)]
 
     @property
     def intent(self) -> Event:
@@ -74,7 +75,7 @@ def writes_in(events: Iterable[Event]) -> list[Write]:
     writes: dict[str, Write] = {}
     for event in events:
         step = event.entry.get("step", "")
-        if event.type == "tool.intent" and event.entry["effect"] != Effect.READ:
+        if is_attempt(event) and event.entry["effect"] != Effect.READ:
             writes.setdefault(step, Write(step, []))
         if step in writes:
             writes[step].events.append(event)

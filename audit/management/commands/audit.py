@@ -2,7 +2,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from django.core.management import CommandError, CommandParser
+from django.core.management import CommandParser
 
 from audit import commands, keys, rotation
 from audit.access import operator
@@ -33,10 +33,7 @@ class Command(commands.Command):
         elif options["action"] == "rotate-key":
             self.stdout.write(str(rotation.rotate(operator)))
         elif options["action"] == "check":
-            size, faults = watch.check_all()
-            if faults:
-                raise CommandError("\n".join([f"{watch.TITLE}.", *faults]))
-            self.stdout.write(f"The log is intact. Entries: {size}.")
+            self.stdout.write(f"The log is intact. Entries: {watch.require_intact()}.")
         elif options["action"] == "report":
             self.stdout.write(reporter.run(options))
         else:

@@ -1,11 +1,8 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from django.db import connection
-
 from approvals import control, steering
 from approvals.control import EVERYTHING
-from approvals.models import Control
 from audit import commands
 from audit.access import operator
 from audit.errors import Refused
@@ -20,9 +17,7 @@ class Command(commands.Command):
         parser.add_argument("--lift", action="store_true")
 
     def handle(self, *args: Any, flow: str, reason: str, lift: bool, **options: Any) -> None:
-        # Setting one up, as other commands do, would report a halt that holds nothing.
-        if Control._meta.db_table not in connection.introspection.table_names():
-            raise Refused("This database is empty. Check OVERSIGHT_HOME and DATABASE_URL.")
+        commands.require_database()
         if not lift:
             steering.halt(operator, flow, reason)
         elif flow in control.current().halts:
