@@ -4,14 +4,16 @@ import threading
 import time
 from collections.abc import Callable
 
-from audit.errors import Invalid
+from audit.errors import Invalid, Refused
 from audit.values import canonical, plain
 from oversight.evals.grading import Failure
-from oversight.providers import model_named
+from oversight.files import File, files_in, opening
+from oversight.providers import model_named, prompts
 from oversight.providers.base import ProviderError, Question, Reply
 from oversight.providers.prices import price_of
 
 FRAMING_TOKENS = 2000  # What a provider's own prompt adds to ours.
+PICTURE_TOKENS = 5000  # For a photo or a page, which providers scale down.
 LONGEST_PAUSE = 60.0
 
 
@@ -29,6 +31,7 @@ class Cap:
         self.spent = self._set_aside = 0
         self.reached = False
         self._changed = threading.Condition()
+        self._files: dict[str, int] = {}  # Their tokens, since opening a PDF takes a process.
 
     def ask(self, question: Question) -> Reply | None:
         """None once the cap is reached."""
@@ -56,7 +59,23 @@ class Cap:
     def _worst(self, question: Question) -> int:
         # A token is at least a byte, and writing one to the cache costs at most double.
         sent = len(canonical(plain(question, room=200))) + FRAMING_TOKENS
+        results = (outcome.content for turn in question.turns for outcome in turn.outcomes)
+        for file in (file for value in (question.data, *results) for file in files_in(value)):
+            if file.file_digest not in self._files:
+                self._files[file.file_digest] = _tokens_in(file)
+            sent += self._files[file.file_digest]
         return self._price.cost({"input": 2 * sent, "output": question.max_tokens})
+
+
+def _tokens_in(file: File) -> int:
+    if file.media_type in prompts.IMAGES:
+        return PICTURE_TOKENS
+    if file.media_type != prompts.PDF:
+        return sum(len(str(part).encode()) for part in prompts.attached(file.model_dump()))
+    try:
+        return opening.pages_in(file.read()) * PICTURE_TOKENS + len(file.text().encode())
+    except Refused:  # A damaged file is a fair case, and must not end the eval.
+        return PICTURE_TOKENS + file.size
 
 
 class Capped:

@@ -15,11 +15,12 @@ from approvals import control
 from approvals.control import Control
 from approvals.private import private_database
 from audit.errors import Invalid
-from oversight import Effect, NotDone, ToolError, decide, flow, tool
+from oversight import Effect, File, NotDone, ToolError, decide, flow, tool
 from oversight.evals import figures, printing, reading, running
 from oversight.evals.cases import Suite, case_of
 from oversight.evals.running import Eval, Options
 from oversight.shop import seed
+from oversight.shop.examples import invoice
 from oversight.shop.flows import support
 from tests.support.backend import ROOT
 from tests.support.shared import shared_data
@@ -234,6 +235,26 @@ def test_the_cap_holds_with_trials_side_by_side(claude):
     assert len(report.unplayed) >= 4
     suite = ElementTree.fromstring(printing.as_junit(report))
     assert len(suite.findall(".//error")) == int(suite.get("errors")) == len(report.unplayed)
+
+
+@flow
+def looking(file: File) -> bool:
+    return decide(bool, "Is it an invoice?", data=file)
+
+
+def test_the_cap_counts_a_file_before_it_is_sent(claude):
+    def sent(file):
+        claude.forget()
+        claude.reply({"value": True})
+        case = {"name": "a", "input": {"file": file.model_dump()}}
+        report = evaluate(looking, [case], model="claude-haiku-4-5", dollars=Decimal("0.03"))
+        assert len(claude.requests) == len(report.cases) == 1 - len(report.unplayed)
+        return bool(claude.requests)
+
+    assert sent(File.of(b"Short.", "short.txt", "text/plain"))
+    assert not sent(File.of(b"Long. " * 10_000, "long.txt", "text/plain"))
+    assert not sent(File.of(b"\x89PNG\r\n\x1a\n a photo", "photo.png"))
+    assert not sent(invoice.sample())
 
 
 def test_junit_and_the_terminal_get_no_control_character():
