@@ -26,6 +26,7 @@ from oversight.guidance import Guidance, version_of
 from oversight.previews import stored_preview
 from oversight.providers import models_named
 from oversight.providers.base import Model, ProviderError, Question, Reply, Turn
+from oversight.providers.prompts import RULES_VERSION
 from oversight.providers.stand_in import StandIn
 
 RETRIES = 4
@@ -173,10 +174,9 @@ class DecisionPoint:
             for e in self._intents()
         }
         same = len(prompts) == sum("data" in intent.body for intent in self._intents()) == 1
-        return tuple(
-            Turn(wrong.body["reply"], wrong.body["error"], wrong.body["blocks"] if same else [])
-            for wrong in self._errors("invalid")
-        )
+        wrong = [each.body for each in self._errors("invalid")]
+        same = same and all(body.get("rules") == RULES_VERSION for body in wrong)
+        return tuple(Turn(w["reply"], w["error"], w["blocks"] if same else []) for w in wrong)
 
     def _no_reply(self, error: BaseException, body: dict[str, Json], models: int) -> None:
         if isinstance(error, Abandoned):
@@ -206,7 +206,7 @@ class DecisionPoint:
         else:
             fault = found
         (cause, error), attempts = fault, self.asked.retries + 1
-        body |= {"cause": cause, "error": error, "blocks": reply.blocks}
+        body |= {"cause": cause, "error": error, "blocks": reply.blocks, "rules": RULES_VERSION}
         self.step.add("model.error", body, cost=reply.cost or None)
         if cause in ("refused", "check"):
             self._fail(error)

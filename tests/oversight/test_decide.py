@@ -9,6 +9,7 @@ import pytest
 from approvals.gate.journal import claim
 from approvals.models import Run
 from oversight import decide, flow
+from oversight.engine import asking
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
 from oversight.testing import simulate
@@ -56,6 +57,21 @@ def test_a_wrong_reply_goes_back_with_its_error(db, claude):
     assert "valid integer" in str(claude.requests[1]["messages"][-1])
     assert "total is 80" in str(claude.requests[2]["messages"][-1])
     assert len(claude.requests[2]["messages"]) == 5
+
+
+@pytest.mark.once
+@pytest.mark.parametrize("upgraded", [False, True])
+def test_thinking_goes_back_only_under_the_same_ground_rules(db, claude, monkeypatch, upgraded):
+    claude.reply("Fifty.", thinking="Signed.")
+    claude.fail(529, retry_after=30)
+    claude.reply(GOOD)
+    waiting = start(reading, message="Refund 50 on order 7")
+    execute(claim(1, timedelta(days=1))[0], Surroundings(MODEL))
+    monkeypatch.setattr(asking, "RULES_VERSION", asking.RULES_VERSION + upgraded)
+    work(MODEL)
+    assert waiting.status == "completed"
+    last = str(claude.requests[2])
+    assert ("Fifty." in last, "Signed." in last) == (True, not upgraded)
 
 
 def test_prose_is_never_passed_on(db, claude):
