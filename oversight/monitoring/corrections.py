@@ -31,8 +31,8 @@ class Correction(NamedTuple):
         return str(self.decided.body.get("reason", ""))
 
 
-def proposed(votes: QuerySet[Vote]) -> Iterator[tuple[str, Json]]:
-    """Each with what tells it from the flow's others."""
+def proposed(votes: QuerySet[Vote], dismissed: list[Json]) -> Iterator[tuple[str, Json]]:
+    """Each with what tells it from the flow's others. `dismissed` holds earlier ones' evidence."""
     latest = votes.exclude(outcome=APPROVED).order_by("-time")[:MOST_READ]
     found = read(list(latest.values_list("entry_id", flat=True)))
     edits = defaultdict[tuple[str, str, str], dict[int, Correction]](dict)
@@ -42,7 +42,10 @@ def proposed(votes: QuerySet[Vote]) -> Iterator[tuple[str, Json]]:
     groups = [(list(edit), group) for edit, group in edits.items()]
     edited = {id for _, group in groups if _runs(group) >= ENOUGH for id in group}
     groups += [([], each) for each in _alike({i: c for i, c in found.items() if i not in edited})]
-    for edit, group in groups:
+    for edit, whole in groups:
+        seen = (id for each in dismissed if each["edit"] == edit for id in each["entries"])
+        last = max(whole.keys() & seen, default=0)
+        group = {id: each for id, each in whole.items() if id > last}
         if (runs := _runs(group)) >= ENOUGH:
             shown = [*group][-MOST_SHOWN:]
             yield " ".join(edit) or str(min(group)), {"edit": edit, "runs": runs, "entries": shown}

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from datetime import UTC, datetime
+from functools import partial
 from itertools import accumulate
 
 from django.conf import settings
@@ -24,9 +25,20 @@ from audit.reports import charts
 from audit.reports.scope import Scope
 from audit.templatetags.ui import BADGES
 from audit.values import Json
-from oversight.monitoring import changes, corrections, dial, incidents, index, sums, wording
+from oversight.monitoring import (
+    changes,
+    corrections,
+    dial,
+    incidents,
+    index,
+    proposals,
+    sums,
+    wording,
+)
 from oversight.monitoring.facts import ENDED
 from oversight.monitoring.models import Proposal
+from oversight.steering.control_views import form_page
+from oversight.steering.forms import ReasonForm
 from oversight.steering.profiles import Profile
 
 ORDER = (incidents.RULE, dial.CLOSE, corrections.GUIDANCE, dial.OPEN, dial.UNREAD)
@@ -121,8 +133,8 @@ def _proposals() -> list[wording.Shown]:
     return sorted(map(wording.proposal, standing), key=lambda each: ORDER.index(each.kind))
 
 
-def _proposal(proposal_id: str, kind: str) -> Proposal:
-    if found := Proposal.objects.filter(id=proposal_id, kind=kind).first():
+def _proposal(proposal_id: str, *kinds: str) -> Proposal:
+    if found := Proposal.objects.filter(id=proposal_id, kind__in=kinds).first():
         return found
     raise NotFound(_("This is no longer proposed."))
 
@@ -154,6 +166,18 @@ def guidance(request: HttpRequest, actor: Actor, proposal_id: str) -> HttpRespon
         "text": "\n".join(reason for reason, _count in reasons.most_common(3)),
     }
     return render(request, "oversight/monitoring/guidance.html", context)
+
+
+@role_required(Role.ADMIN)
+@form_page
+def dismiss(request: HttpRequest, actor: Actor, proposal_id: str) -> HttpResponse:
+    made = _proposal(proposal_id, *ORDER)
+    form = ReasonForm(request.POST if request.method == "POST" else None)
+    if form.carry_out(partial(proposals.dismiss, actor, made)):
+        messages.success(request, _("The proposal is dismissed."))
+        return redirect("monitoring")
+    context = {"proposal": wording.proposal(made), "form": form}
+    return render(request, "oversight/monitoring/dismiss.html", context, status=form.status)
 
 
 @role_required(Role.ADMIN)

@@ -16,6 +16,7 @@ from approvals.gate.journal import claim
 from approvals.models import Bookmark, Draft, Run
 from approvals.policy.parse import parse
 from approvals.words import Dial
+from audit import log
 from audit.access import operator
 from audit.incidents.records import open_incident
 from oversight import decide, flow
@@ -232,6 +233,31 @@ def test_a_repeated_correction_is_proposed_as_guidance_until_it_is_erased(cast):
     assert "repaid" not in words(client, address)
     assert settle() == {}
     assert client.get(address).status_code == 404
+
+
+def test_a_dismissed_proposal_comes_back_only_on_new_evidence(cast, monkeypatch):
+    monkeypatch.setattr(dial, "FEWEST", 3)
+    publish("rules: [{ask: send_mail}]")
+    client, kinds = cast.client("adam"), {"close", "guidance"}
+
+    def reject(times):
+        for _ in range(times):
+            run(mailing, text="Hello").reject("Wrong tone.")
+        work()
+        return {kind for kind, _ in settle()}
+
+    harmful = run(mailing, text="Hello").approve()
+    open_incident(operator, "Harm", "not_serious", datetime.now(UTC), f"run/{harmful.id}")
+    assert reject(4) == {*kinds, "rule"}
+    for made in settle().values():
+        address = f"/monitoring/dismiss/{made.id}"
+        assert address in client.get("/monitoring").text
+        assert client.post(address, {"reason": " "}).status_code == 422
+        assert client.post(address, {"reason": "Known."}).status_code == 302
+    assert "Nothing is proposed." in words(client)
+    logged = [(each.entry["actor"], each.body["reason"]) for each in log.read("proposals")]
+    assert logged == [(cast.adam.actor.id, "Known.")] * 3
+    assert (reject(2), reject(1)) == (set(), kinds)
 
 
 def test_a_repeated_edit_is_proposed_as_guidance(cast):
