@@ -114,7 +114,8 @@ def approve_plan(
         gate.hold_if_halted(step)  # Before the previews, which may need what is down.
         frame.replay.require_held()
         edited = [each.body["plan"] for each in step.all("checkpoint.decided")]
-        gate.propose_plan(step, _previewed(frame, steps, edited[-1] if edited else plan))
+        state = gate.read(step, control.current)
+        gate.propose_plan(step, _previewed(frame, state, steps, edited[-1] if edited else plan))
     if "plan" not in last.body and len(step.all("checkpoint.decided")) == 1:
         return steps
     approved = last.body.get("plan") or step.all("checkpoint.opened")[-1].body["plan"]
@@ -122,9 +123,9 @@ def approve_plan(
     return [_as_approved(asked, stored) for asked, stored in pairs if not stored.get("struck")]
 
 
-def _previewed(frame: Frame, steps: list[PlannedStep], plan: Plan) -> Plan:
+def _previewed(frame: Frame, state: control.Control, steps: list[PlannedStep], plan: Plan) -> Plan:
     """Adds what a reviewer must see before the plan's approval can stand for a call."""
-    state, shown = control.current(), []
+    shown = []
     for asked, step in zip(steps, plan["steps"], strict=True):
         shown.append(step.copy())
         if is_exact(step) and "covered" not in step and may_cover(state, frame.flows, step):

@@ -3,6 +3,7 @@
 from datetime import UTC, datetime, timedelta
 from typing import Any, TypeVar, overload
 
+from approvals.gate import gate
 from approvals.gate.steps import Step
 from approvals.words import Status, check_signal_name
 from audit.errors import Invalid
@@ -53,7 +54,7 @@ def wait_for(output: Any, signal: str, *, timeout: timedelta = WEEK) -> Any:
             _take(step, answer.codec, sent)
         elif journal.now() < until:
             frame.pause(Status.WAITING, until, lambda: arrived() is not None)
-        elif not journal.look():  # One may have come in time, and not have been read yet.
+        elif not gate.read(step, journal.look):  # One may have come in time, and be unread.
             step.add("wait.ended", {"reason": f"No signal {signal} came."}, verdict="expired")
     if last.verdict == "expired":
         raise Expired(last.body["reason"])

@@ -85,7 +85,7 @@ class DecisionPoint:
         if len(models) == 1:
             return models
         # Not as remembered: under a newer policy the gate would deny a run that can go on.
-        allowed = control.current().policy.bounds(self.frame.flows).providers
+        allowed = gate.read(self.step, control.current).policy.bounds(self.frame.flows).providers
         return [each for each in models if allowed is None or each.provider in allowed] or models
 
     def _stand_in(self, rules: Callable[..., Any], question: Question) -> Reply:
