@@ -108,6 +108,12 @@ def withhold(step: Step, objection: Ruling, notes: list[Shown]) -> Event:
 
 
 @_or_later
+def read(step: Step, source: Callable[[], R]) -> R:
+    """For whatever else a step reads from the database."""
+    return source()
+
+
+@_or_later
 def hold_if_halted(step: Step) -> None:
     """An early look. Every call is held at its intent in any case."""
     if control.remembered().halts:
