@@ -19,7 +19,7 @@ from approvals.checkpoints.decisions import Decision, Snapshot
 from approvals.models import Checkpoint
 from audit import log
 from audit.access import Actor, Role, operator
-from audit.errors import Forbidden, Stale
+from audit.errors import Forbidden, NotFound, Stale
 from chaos import flows
 from chaos.stage import Stage
 
@@ -160,7 +160,7 @@ class People:
     def _stop(self, dice: Random) -> None:
         back = dice.randint(1, 10)
         for run in self.started[-back:][:1]:
-            with suppress(Stale):
+            with suppress(Stale, NotFound):  # A run that is gone is for the checker to find.
                 persist(partial(runs.stop, operator, run))
                 self.note(type="run.stopped", run=run)
 

@@ -24,7 +24,6 @@ from chaos.ledger import Ledger
 from oversight.site.celery import app, drain
 from tests.support.backend import Backend
 from tests.support.processes import Process, Processes
-from tests.support.servers import wait_for
 
 Fault = Callable[[Random], None]
 LEASE = 2  # Seconds.
@@ -131,19 +130,25 @@ class Stage:
         connection.close()
 
     def fill_disk(self, dice: Random) -> None:
-        """Until the database has refused a write for that reason, and for a while longer."""
+        """Until Oversight has refused a change for that reason, and for a while longer."""
         assert self.disk and self.disk.is_mount()
         ballast = self.disk / "ballast"
         with ballast.open("wb") as file:
-            wait_for(lambda: _take_free_space(file) and self._refuses_for_space(), "a full disk")
+            # Both databases have some room in hand, which long reasons use up.
+            for _ in range(200):
+                _take_free_space(file)
+                if self._refused_for_space(os.urandom(2**16).hex()):
+                    self.counts["times that the disk was too full for a change"] += 1
+                    break
             until = time.monotonic() + dice.uniform(0.5, 1.5)
-            wait_for(lambda: _take_free_space(file) and time.monotonic() > until)
+            while time.monotonic() < until:
+                _take_free_space(file)
+                time.sleep(0.01)
         ballast.unlink()
 
-    def _refuses_for_space(self) -> bool:
-        """Both databases have some room in hand, which a long reason uses up."""
+    def _refused_for_space(self, reason: str) -> bool:
         try:
-            self.publish(control.current().layers["organisation"], os.urandom(2**16).hex())
+            self.publish(control.current().layers["organisation"], reason)
         except Error as error:
             connection.close()
             return bool(NO_SPACE.search(str(error))) or self._postgres_is_down()
@@ -160,9 +165,7 @@ class Stage:
         )
 
 
-def _take_free_space(file: BinaryIO) -> bool:
-    """True once there is none."""
+def _take_free_space(file: BinaryIO) -> None:
     if free := shutil.disk_usage(file.name).free:
         with suppress(OSError):  # Others took some of it meanwhile.
             os.posix_fallocate(file.fileno(), os.fstat(file.fileno()).st_size, free)
-    return not shutil.disk_usage(file.name).free

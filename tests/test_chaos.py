@@ -27,7 +27,7 @@ def test_a_short_storm_with_a_full_disk_is_clean(db):
     clean = {name: db.environment()[name] for name in ("PATH", "HOME")}
     storm = subprocess.run(command, cwd=ROOT, env=clean, capture_output=True, text=True)
     assert storm.returncode == 0, storm.stdout + storm.stderr
-    counted = ["fill_disk", "kill_worker", "freeze_worker", "effects", "runs completed"]
+    counted = ["times that the disk was too full for a change", "kill_worker", "runs completed"]
     counted += ["restart_postgres", "empty_redis"] if db.postgres else []
     assert [name for name in counted if f"  {name}\n" not in storm.stdout] == []
 

@@ -54,4 +54,5 @@ def stuck(history: History) -> Iterator[str]:
         pending = opened - {e["checkpoint"] for e in events if e["type"] in SETTLING}
         waits = status == "waiting" and pending and not endings
         if not (waits or (endings == [f"run.{status}"] and not pending)):
-            yield f"run/{run} is {status}, after {[event['type'] for event in events[-3:]]}"
+            last = [(event["type"], event["content"].get("error")) for event in events[-2:]]
+            yield f"run/{run} is {status}, after {last}"
