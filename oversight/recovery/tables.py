@@ -24,10 +24,10 @@ from django.db.models import Field, Model
 
 from audit import commands
 from audit.errors import Refused
-from audit.models import Entry, Unsealed
+from audit.models import Entry, StoredFile, Unsealed
 from oversight.site.cli import SHOP_FLOWS
 
-BATCH = 100  # A row can hold a whole file.
+BATCH = 100
 
 Table = type[Model]
 
@@ -75,7 +75,7 @@ def filling() -> Iterator[None]:
 
 def lines(table: Table, alias: str = DEFAULT_DB_ALIAS) -> Iterator[bytes]:
     rows = table._base_manager.using(alias).values(*(each.attname for each in _fields(table)))
-    for row in rows.order_by().iterator(BATCH):
+    for row in rows.order_by().iterator(_batch(table)):
         yield f"{json.dumps(row, default=_as_text)}\n".encode()
 
 
@@ -88,7 +88,7 @@ def load(table: Table, lines: Iterable[bytes]) -> int:
     with connection.cursor() as cursor:
         if table._base_manager.exists():  # The log's triggers refuse even an idle DELETE.
             cursor.execute(f"DELETE FROM {name}")
-        while batch := list(islice(rows, BATCH)):
+        while batch := list(islice(rows, _batch(table))):
             try:
                 cursor.executemany(insert, batch)
             except DataError as error:
@@ -97,6 +97,10 @@ def load(table: Table, lines: Iterable[bytes]) -> int:
         for statement in connection.ops.sequence_reset_sql(no_style(), [table]):
             cursor.execute(statement)
     return count
+
+
+def _batch(table: Table) -> int:
+    return 1 if table is StoredFile else BATCH  # So that memory holds one file at a time.
 
 
 def _fields(table: Table) -> list[Any]:

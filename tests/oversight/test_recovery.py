@@ -23,9 +23,11 @@ from audit.proof.__main__ import main as verify
 from audit.stored_files import store
 from audit.witness import watch
 from oversight import Effect, File, Rejected, approve_plan, flow, review, tool
+from oversight.monitoring import index
 from oversight.recovery import tables
 from oversight.recovery.backup import back_up
 from oversight.recovery.restore import restore
+from oversight.register import firings
 from oversight.undo.writes import Fate, writes_in
 from tests.audit.test_report import missing, report
 from tests.support.driving import publish, reviewer, run, start, work
@@ -224,6 +226,12 @@ def test_a_payment_made_after_the_backup_is_not_made_again(disaster, cast):
     receipt = {"order": 7, "amount": "50"}
     assert settle(made, "happened", result=receipt).result == receipt
     assert [write.fate for write in writes_in(made.events())] == [Fate.HAPPENED]
+    # Whatever reads the log meets a call that took effect and has no intent.
+    for who, page in [("adam", ""), ("adam", "/undo"), ("carla", "/explanations")]:
+        assert cast.client(who).get(f"/runs/{made.id}{page}").status_code == 200
+    sealer.seal()
+    index.catch_up()
+    firings.follower.follow()
     assert settle(unmade, "not_happened").approve(FIONA).status == "waiting"
     assert paid() == [(7, "50")]
     assert unmade.approve(FRANK).status == "completed"
