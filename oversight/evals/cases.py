@@ -10,6 +10,7 @@ from pydantic import BaseModel, BeforeValidator, Field, ValidationError, model_v
 from approvals import catalog
 from approvals.words import Kind, Status
 from audit.errors import Invalid, explain
+from oversight.files import File
 from oversight.flows import Flow
 from oversight.previews import Preview, Row
 from oversight.tools import Tool
@@ -141,6 +142,7 @@ class Suite(NamedTuple):
     name: str  # Empty: the flow's regression cases.
     flow: Flow[..., Any]
     cases: list[Case]
+    files: tuple[File, ...] = ()  # Those that the cases name, held so that they stay in memory.
 
 
 def flow_named(name: str) -> Flow[..., Any]:

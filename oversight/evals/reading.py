@@ -11,6 +11,7 @@ from pydantic import ValidationError
 from approvals.policy.parse import compose
 from audit.errors import Invalid, TooLarge, explain
 from oversight.evals import sheets
+from oversight.evals.attachments import Attachments
 from oversight.evals.cases import Case, Part, Suite, case_of, flow_named, folded
 from oversight.flows import Flow
 
@@ -40,18 +41,19 @@ def read(path: Path, flow: str = "", encoding: str = "") -> Suite:
     chosen, cases = flow_named(flow or head.flow), dict[str, Case]()
     head.encoding = head.encoding or encoding
     source = path.parent / head.cases if isinstance(head.cases, str) else path
+    attached = Attachments(source.parent)
     for number, (place, given) in enumerate(_placed(source, head, chosen), 1):
         if number > MAX_CASES:
             raise TooLarge(f"{source.name} has more than {MAX_CASES:,} cases.")
         try:
-            case = case_of(_completed(given, head, number), chosen)
+            case = case_of(attached.put_into(_completed(given, head, number)), chosen)
             if cases.setdefault(case.name, case) is not case:
                 raise Invalid(f"An earlier case is called {case.name!r} too.")
         except Invalid as error:
             raise Invalid(f"{source.name}, {place}: {error}") from None
     if not cases:
         raise Invalid(f"{source.name} has no cases.")
-    return Suite(path.name, chosen, [*cases.values()])
+    return Suite(path.name, chosen, [*cases.values()], (*attached.files.values(),))
 
 
 def _head(path: Path, encoding: str) -> Head:

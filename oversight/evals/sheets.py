@@ -10,7 +10,9 @@ from typing import Any
 
 from audit.errors import Invalid
 from oversight.engine.codecs import Codec
+from oversight.evals import attachments
 from oversight.evals.cases import Case, folded
+from oversight.files import File
 from oversight.flows import Flow
 
 DELIMITERS = ",;\t|"
@@ -116,6 +118,8 @@ def _value(key: Key, cell: str, flow: Flow[..., Any], delimiter: str) -> Any:
     is_input = key[0] == "input" and len(key) > 1
     if is_input and _takes_text(flow.signature.codecs[key[1]]):
         return cell
+    if is_input and flow.signature.codecs[key[1]].annotation in (File, File | None):
+        return {attachments.KEY: cell}
     if cell[0] in "[{" and key[0] in (*_NESTED, "result", "reviews", "then"):
         try:
             return json.loads(cell)

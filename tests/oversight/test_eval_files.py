@@ -9,9 +9,11 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from approvals.control import Control
 from audit.errors import Invalid
-from oversight import Effect, flow, tool
+from oversight import Effect, File, flow, tool
 from oversight.evals import reading
+from oversight.evals.running import Eval, Options
 from tests.support.backend import ROOT
 from tests.test_docs import blocks, save_named
 
@@ -127,3 +129,28 @@ def test_the_guides_eval_runs_with_nothing_set_up(tmp_path):
     suite = ElementTree.parse(tmp_path / "evals.xml").getroot()
     assert (suite.get("tests"), suite.get("failures")) == ("4", "1")
     assert not [*tmp_path.rglob("*.sqlite3")]
+
+
+@tool(effect=Effect.READ)
+def fetch_terms() -> File: ...
+
+
+@flow(tools=[fetch_terms])
+def joining(letter: File) -> str:
+    return letter.text() + fetch_terms().text()
+
+
+def test_a_case_names_its_files_by_path(tmp_path):
+    (folder := tmp_path / "sheets").mkdir()
+    for name in ("a", "b", "terms"):
+        (folder / f"{name}.txt").write_text(name)
+    (folder / "cases.csv").write_text("letter,result\na.txt,aterms\nb.txt,aterms\n")
+    (head := tmp_path / "cases.yaml").write_text(
+        "flow: joining\ncases: sheets/cases.csv\n"
+        "defaults: {tools: {fetch_terms: {result: {from_file: terms.txt}}}}"
+    )
+    report = Eval(reading.read(head), Options(), Control("", {})).run()
+    assert [[f.detail for f in case.failures] for case in report.cases] == [[], ["bterms"]]
+    (folder / "b.txt").unlink()
+    with pytest.raises(Invalid, match=r"cases\.csv, row 3: b\.txt cannot be read"):
+        reading.read(head)
