@@ -14,6 +14,8 @@ from oversight.engine.calls import running_in
 from oversight.errors import NotDone
 from oversight.tools import tool
 
+__all__ = ["read_notes", "write_note"]
+
 MAX_CHARACTERS = 1000
 MAX_READ = 20
 

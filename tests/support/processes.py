@@ -1,7 +1,7 @@
 """Real `oversight` processes that share the test's database.
 
 They are forked from a warm interpreter, as imports take longer than most commands. The tests of
-the README, the demo's services and the benchmark start theirs cold.
+the tutorial, the wheel, the demo's services and the benchmark start theirs cold.
 """
 
 import multiprocessing
