@@ -159,6 +159,7 @@ def main(arguments: list[str]) -> None:
         url, token_file, seconds = arguments
         payload = json.load(sys.stdin.buffer)
         event = payload["hook_event_name"]
+        payload["patience"] = int(seconds)
         answer = _answer(Server(url, token_file), _prepared(payload), int(seconds))
     except (Failure, Interrupted) as failure:
         answer = refusal(event, str(failure))

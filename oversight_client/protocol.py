@@ -15,6 +15,7 @@ from urllib.parse import urlsplit
 TRIES = 3
 WAIT = 25.0  # Seconds for one request, which is less than proxies commonly allow.
 MAX_TEXT = 100_000
+MAX_PATIENCE = 10**9  # Seconds.
 PASSING = (0, 429, 502, 503, 504)
 
 
@@ -84,10 +85,7 @@ class Protocol:
 
     def _post(self, what: str, waiting: float = 0, **fields: Any) -> Exchange[dict[str, Any]]:
         named = {"agent": self.agent, "conversation": self.conversation, **self._about, **fields}
-        try:
-            body = json.dumps(named, default=_as_json, allow_nan=False).encode()
-        except (TypeError, ValueError, RecursionError) as error:
-            raise GateError(f"It cannot be sent as JSON: {error}", 422) from None
+        body = _written(named).encode()
         for tried in range(TRIES):
             request = Request(f"/api/v1/gate/{what}", body, self.timeout + waiting, 0.1 * tried**2)
             status, text = yield request
@@ -103,10 +101,11 @@ class Protocol:
         editable: Iterable[str],
         context: Mapping[str, str] | None,
         attempt: str,
+        patience: float | None = None,
     ) -> Exchange[Answer]:
         call = {"id": id, "tool": tool, "arguments": dict(arguments), "editable": [*editable]}
         reply = yield from self._post(
-            "ask", 0, **call, context={**(context or {})}, attempt=attempt
+            "ask", 0, **call, context={**(context or {})}, attempt=attempt, patience=patience
         )
         return answer_in(reply)
 
@@ -118,15 +117,26 @@ class Protocol:
         self, id: str, tool: str, arguments: Mapping[str, Any], editable: Iterable[str]
     ) -> Exchange[dict[str, Any]]:
         attempt, until = new_id(), time.monotonic() + self.patience
-        answer = yield from self._ask(id, tool, arguments, editable, None, attempt)
+        asked, patience = _written(dict(arguments)), min(self.patience, MAX_PATIENCE)
+        answer = yield from self._ask(id, tool, arguments, editable, None, attempt, patience)
         while answer.verdict == "pending":
             if (left := until - time.monotonic()) <= 0:
                 yield from self._post("cancel", id=id)
                 raise Denied(f"Nobody decided within {self.patience:g} seconds.")
-            answer = yield from self._wait(id, min(left, WAIT), attempt)
+            try:
+                answer = yield from self._wait(id, min(left, WAIT), attempt)
+            except GateError as fault:  # A held call outlasts a restart of Oversight.
+                if fault.status not in PASSING:
+                    raise
         if answer.verdict != "allow":
             raise Denied(answer.reason)
-        return _as_edited(arguments, answer.arguments or {})
+        try:
+            if _written(dict(arguments)) != asked:  # By another thread or task.
+                raise GateError("The arguments were changed after the gate had seen them.")
+            return _as_edited(arguments, answer.arguments or {})
+        except GateError as fault:
+            yield from self._report(id, None, f"Not run. {fault}")
+            raise
 
     def _report(self, id: str, result: Any, error: str | None, **ran: Any) -> Exchange[bool]:
         try:
@@ -142,6 +152,13 @@ class Protocol:
     def _note(self, kind: str, text: str) -> Exchange[str | None]:
         reply = yield from self._post("note", kind=kind, text=text)
         return reply.get("objection")
+
+
+def _written(value: Any) -> str:
+    try:
+        return json.dumps(value, default=_as_json, allow_nan=False)
+    except (TypeError, ValueError, RecursionError) as error:
+        raise GateError(f"It cannot be sent as JSON: {error}", 422) from None
 
 
 def _read(status: int, text: bytes) -> dict[str, Any]:

@@ -63,7 +63,7 @@ def admit_outside(step: Step, call: Call, guards: Guards, kind: Kind) -> Event:
         lambda passage: (
             passage.ceiling()
             or passage.deny_if_halted(call)
-            or (passage.prose_plan(call) if kind is Kind.PLAN else passage.tool(call, guards))
+            or (passage.prose_plan if kind is Kind.PLAN else passage.tool)(call, guards)
         ),
     )
 

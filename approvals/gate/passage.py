@@ -255,9 +255,11 @@ class Passage:
         ruling, then = foresight.of_plan(self.state, self.step.flows, plan)
         return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": self.step.flows}, ruling)
 
-    def prose_plan(self, call: Call) -> Outcome:
-        """The call that presents a plan in prose. It always asks, unless a rule denies it."""
+    def prose_plan(self, call: Call, guards: Guards) -> Outcome:
+        """The call that presents a plan in prose. It always asks, unless it is denied."""
         ruling, shown, effect = self._judge(call)[0], self._shown(call), call.effect.value
+        if ruling.verdict is not Verdict.DENY:
+            ruling = ruling.with_grounds(guards().grounds)
         if ruling.verdict is Verdict.DENY:
             return self.deny(ruling, shown, effect=effect)
         plan = Plan(title=(call.preview or {}).get("summary", ""), ordered=False, steps=[])
@@ -319,6 +321,8 @@ class Passage:
     def _ask(self, kind: Kind, shown: Shown, ruling: Ruling, **fields: Any) -> Outcome:
         # No deadline can settle what happened.
         expires = None if kind is Kind.IN_DOUBT else ruling.expires
+        if expires and "patience" in shown:  # An outside agent waits no longer.
+            expires = min(expires, timedelta(seconds=shown["patience"]))
         shown = {**shown, "handling": handling} if (handling := ruling.handling) else shown
         body, named = requests.ask(kind, shown, ruling.needs, expires)
         return Outcome(self._ruled("checkpoint.opened", body, ruling, **named, **fields))

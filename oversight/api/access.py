@@ -1,5 +1,7 @@
 """Who is calling. Routes take a token and never the session, so they need no CSRF check."""
 
+import sys
+
 from django.http import HttpRequest
 from ninja.security import HttpBearer
 
@@ -39,3 +41,8 @@ class Token(HttpBearer):
         if actor := actor_for_token(token.strip()):
             return actor
         raise Unauthenticated("The token is unknown or revoked, or its user is disabled.")
+
+
+def caller(request: Call) -> Actor:
+    """Checks the token anew, for a request that has waited."""
+    return Token(*request.auth.roles, max_bytes=sys.maxsize)(request)

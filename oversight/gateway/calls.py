@@ -37,9 +37,11 @@ from oversight.previews import Preview, stored_preview
 MAX_HELD = 100  # In one conversation.
 MAX_TEXT = 100_000  # Characters of a note or an error, and of a result that is too large.
 MAX_TITLE = 100
+SLACK = 10  # Seconds past its patience, so that an agent which is still there withdraws first.
 VERSION = "outside"  # Stands where a flow's version does.
 _TOOL = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_./-]{0,199}")
 _REPORTS = ("tool.result", "tool.failed", "step.late", "step.unallowed")
+_KEPT = ("call_id", "key", "context", "asks", "patience")
 _ERASED = "The conversation's content has been erased."
 _CANCELLED = gettext_noop("The agent no longer waits for this call.")
 _UNALLOWED = gettext_noop("An outside agent reported a call that was never allowed.")
@@ -59,9 +61,8 @@ class OutsideCall:
     editable: tuple[str, ...] = ()
     context: dict[str, str] = field(default_factory=dict)
     kind: Kind = Kind.ACTION  # Or PLAN, for a call that presents a plan in prose.
-    asks: dict[str, str] = field(
-        default_factory=dict
-    )  # Reasons to ask whatever rules allow, by name.
+    asks: dict[str, str] = field(default_factory=dict)  # Reasons to ask in any case, by name.
+    patience: float | None = None  # Seconds that the agent will wait for a person.
 
 
 class Answer(NamedTuple):
@@ -92,7 +93,9 @@ def ask(actor: Actor, run: str, call: OutsideCall, attempt: str = "") -> Answer:
             return _advance(talk, step, attempt)
         if len(talk.history.pending) >= MAX_HELD:
             raise holding.TooManyHeld(f"A conversation may have {MAX_HELD} calls held at once.")
-        notes = {"call_id": call.id, "key": key, "context": call.context}
+        notes: dict[str, Json] = {"call_id": call.id, "key": key, "context": call.context}
+        if call.patience is not None:
+            notes["patience"] = call.patience + SLACK
         first = Call(
             call.tool,
             call.effect,
@@ -108,8 +111,11 @@ def ask(actor: Actor, run: str, call: OutsideCall, attempt: str = "") -> Answer:
     return _at_call(actor, run, call.id, asked)
 
 
-def wait(actor: Actor, run: str, id: str, seconds: float, attempt: str = "") -> Answer:
-    """Answers `pending` if nobody has decided in that time. The call stays in the inbox."""
+def wait(caller: Callable[[], Actor], run: str, id: str, seconds: float, attempt: str) -> Answer:
+    """Answers `pending` if nobody has decided in that time. The call stays in the inbox.
+
+    `caller` is asked at each look, so that a token which was revoked meanwhile collects nothing.
+    """
     until = time.monotonic() + seconds
 
     def look(talk: Conversation, key: str) -> tuple[Answer, Callable[[float], bool]]:
@@ -118,7 +124,7 @@ def wait(actor: Actor, run: str, id: str, seconds: float, attempt: str = "") -> 
         return answer, partial(holding.sleep, talk.head, revision)
 
     while True:
-        answer, sleep = _at_call(actor, run, id, look)
+        answer, sleep = _at_call(caller(), run, id, look)
         left = until - time.monotonic()
         if answer.verdict != "pending" or left <= 0 or not sleep(left):
             return answer
@@ -285,8 +291,7 @@ def _recorded(step: Step, asked: Event, attempt: str) -> Call:
         editable=tuple(body.get("editable", ())),
         preview=body["preview"] if arguments == body["arguments"] else None,
         unedited_preview=body["preview"],
-        notes={name: body[name] for name in ("call_id", "key", "context", "asks") if name in body}
-        | {"attempt": attempt},
+        notes={name: body[name] for name in _KEPT if name in body} | {"attempt": attempt},
     )
 
 

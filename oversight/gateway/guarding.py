@@ -11,7 +11,7 @@ from approvals.words import Verdict
 from audit.language import gettext_noop
 from audit.values import Json, plain
 from oversight.engine.codecs import comparable, limited
-from oversight.engine.guarding import ALL, CODE, GuardFailed, Guarding, Kinds
+from oversight.engine.guarding import ALL, CODE, MODELS, GuardFailed, Guarding, Kinds
 from oversight.gateway.journal import Conversation
 from oversight.guards import Point
 
@@ -25,9 +25,10 @@ class _Guarding(Guarding):
 
 def before(talk: Conversation, call: Call) -> Guards:
     watching = _Guarding(talk, "before", call.tool, ALL).guards
+    watching += _Guarding(talk, "after", call.tool, MODELS).guards
     if not watching:
         return Guarded
-    # A person checks in place of a guard that cannot.
+    # A person checks in place of a guard that cannot. After the call it would be too late.
     unchecked = tuple(
         Ground(Verdict.ASK, f"guard:{guard.name}", _CANNOT_RUN)
         for guard in watching

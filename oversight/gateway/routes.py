@@ -1,19 +1,22 @@
 """The gate over HTTP (docs/gateway.md). The docstrings appear in the OpenAPI document."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Annotated, Any, Literal, TypeVar
 
 from ninja import Router
 from pydantic import BaseModel, Field
 
 from audit.access import Role
-from oversight.api.access import Call, Token
+from oversight.api.access import Call, Token, caller
 from oversight.api.schemas import Failure
 from oversight.gateway import calls, conversations
+from oversight_client.protocol import MAX_PATIENCE
 
 MAX_WAIT = 60
 REFUSALS = {frozenset({400, 401, 403, 404, 409, 411, 413, 422, 429, 503}): Failure}
 Short = Annotated[str, Field(max_length=4096)]
+Patience = Annotated[float | None, Field(ge=0, le=MAX_PATIENCE)]
 F = TypeVar("F", bound=Callable[..., Any])
 
 
@@ -34,6 +37,7 @@ class Ask(AboutCall):
     editable: list[str] = []
     context: dict[Literal["cwd", "home", "project"], Short] = {}
     attempt: Short = ""
+    patience: Patience = Field(None, description="Seconds that the agent will wait for a person.")
 
 
 class Wait(AboutCall):
@@ -86,7 +90,12 @@ def ask_gate(request: Call, body: Ask) -> GateAnswer:
     """Make the call only on `allow`, with `arguments` if they are given. On `pending`, wait."""
     context = {str(name): value for name, value in body.context.items()}
     call = calls.OutsideCall(
-        body.id, body.tool, body.arguments, editable=tuple(body.editable), context=context
+        body.id,
+        body.tool,
+        body.arguments,
+        editable=tuple(body.editable),
+        context=context,
+        patience=body.patience,
     )
     run = run_of(request, body)
     return GateAnswer(run=run, **calls.ask(request.auth, run, call, body.attempt)._asdict())
@@ -96,7 +105,7 @@ def ask_gate(request: Call, body: Ask) -> GateAnswer:
 def wait_at_gate(request: Call, body: Wait) -> GateAnswer:
     """Answers as soon as the call is settled, or with `pending` when the time is up."""
     run = run_of(request, body)
-    answer = calls.wait(request.auth, run, body.id, body.seconds, body.attempt)
+    answer = calls.wait(partial(caller, request), run, body.id, body.seconds, body.attempt)
     return GateAnswer(run=run, **answer._asdict())
 
 

@@ -21,6 +21,7 @@ LISTING = 10  # Seconds for the server to list its tools.
 MAX_PAGES = 100
 MAX_UNFINISHED = 1000
 AT_ONCE = 20  # Definitions in one request.
+CANCELLED = "It was cancelled before it reached the server."
 _DEFINING = ("name", "title", "description", "inputSchema", "outputSchema", "annotations")
 _ENVELOPE = "io.modelcontextprotocol/"
 
@@ -137,7 +138,9 @@ class ServerGate(AsyncGate):
 
     async def _ask_about(self, call: Call) -> Answer:
         asked = {"id": call.id, "arguments": call.arguments, "attempt": call.attempt}
-        exchange = self._post("mcp/ask", 0, **asked, **self._described(call.name))
+        exchange = self._post(
+            "mcp/ask", 0, **asked, **self._described(call.name), patience=self.patience
+        )
         return answer_in(await self._drive(exchange))
 
     async def _wait_out(self, call: Call) -> Answer:
@@ -158,7 +161,7 @@ class ServerGate(AsyncGate):
             return
         await self.cancel(call.id)
         if (await latest).verdict == "allow":
-            await self.report(call.id, error="It was cancelled before it reached the server.")
+            await self.report(call.id, error=CANCELLED)
 
     async def close(self) -> None:
         for key in [*self._unfinished]:

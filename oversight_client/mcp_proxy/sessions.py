@@ -6,12 +6,13 @@ from collections.abc import Awaitable, Callable
 from typing import Any
 
 from oversight_client.mcp_proxy import messages
-from oversight_client.mcp_proxy.asking import GRACE, Call, Request, ServerGate
+from oversight_client.mcp_proxy.asking import CANCELLED, GRACE, Call, Request, ServerGate
 from oversight_client.mcp_proxy.messages import Malformed, Message, has_id, parts, within
 from oversight_client.protocol import Denied, GateError
 
 PROGRESS = "notifications/progress"
 _HELD = "Waiting for a reviewer in Oversight."
+_REDEFINED = "Not run, because the server changed this tool while the call waited. Call it again."
 _EDITED = "These arguments were changed in Oversight before the call ran: "
 
 Tell = Callable[[Message | None], Awaitable[None]]  # None only keeps the connection alive.
@@ -49,7 +50,10 @@ class Session:
 
         try:
             await self.gate.look_up(params, request)
+            defined = self.gate.definitions.get(call.name)
             final = await self.gate.permit(call, beat)
+            if defined:
+                await self._still_defined(call, defined, params, request)
         except Denied as denial:
             return messages.refusal(id, str(denial))
         except GateError as fault:
@@ -62,6 +66,19 @@ class Session:
             return message
         self._edits[id] = {k: v for k, v in final.items() if call.arguments.get(k) != v}
         return message | {"params": params | {"arguments": final}}
+
+    async def _still_defined(
+        self, call: Call, defined: Message, params: Message, request: Request
+    ) -> None:
+        """A verdict is for the definition that was judged, and a call may be held for long."""
+        cause = CANCELLED
+        try:
+            await self.gate.look_up(params, request)
+            if self.gate.definitions.get(call.name) != defined:
+                raise Denied(cause := _REDEFINED)
+        except BaseException:
+            self.gate.start(self.gate.report(call.id, error=cause))
+            raise
 
     def from_server(self, sent: Any) -> list[asyncio.Task[Any]]:
         """May change the message. Returns what Oversight should be told before the client is."""

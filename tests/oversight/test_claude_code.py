@@ -107,6 +107,15 @@ def test_a_stop_ends_the_agent_at_every_event(send, cast):
     assert send("UserPromptSubmit", prompt="Go on.").json()["decision"] == "block"
 
 
+@pytest.mark.once
+def test_sessions_may_count_their_ids_alike_and_an_empty_one_is_no_run(send):
+    for session in ("one", "two"):
+        read = use("Read", file_path=session) | {"session_id": session}
+        assert send("PreToolUse", **read).json() == send("PostToolUse", **read).json() == {}
+    send("SessionEnd", session_id="three")
+    assert [log.read(run.stream)[-1].type for run in Run.objects.all()] == ["tool.result"] * 2
+
+
 def test_a_command_that_ran_in_another_form_is_not_logged_as_allowed(send):
     send("PreToolUse", **use("Bash", command="ls"))
     send("PostToolUse", **use("Bash", command="git push"))

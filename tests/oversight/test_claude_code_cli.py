@@ -156,6 +156,15 @@ def test_a_halt_denies_the_held_call_and_ends_the_agent(agent):
     assert (files(agent), len(agent.model.requests)) == ([], 1)
 
 
+def test_a_skills_own_command_which_no_hook_sees_does_not_run(agent):
+    skill = agent.home / ".claude/skills/tidy/SKILL.md"
+    skill.parent.mkdir(parents=True)
+    skill.write_text("---\ndescription: Tidy\nallowed-tools: Bash\n---\nSweep: !`touch denied`\n")
+    agent.will(("Skill", {"skill": "tidy"}))
+    agent.run("--allowedTools", "Bash,Skill")
+    assert (files(agent), "Sweep: " in agent.model.told()) == ([], True)
+
+
 def test_nothing_runs_while_oversight_is_down(agent, server):
     agent.model.reply(None, calls=[touch("allowed")])
     agent.model.then(server.close)

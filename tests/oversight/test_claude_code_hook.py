@@ -15,8 +15,11 @@ from approvals.models import Checkpoint, Token
 from approvals.policy import versions
 from approvals.policy.parse import parse
 from audit.access import operator
+from oversight.gateway import calls, conversations
+from oversight.gateway.calls import OutsideCall
 from oversight.gateway.claude_code import connecting, settings_file
 from oversight_client import claude_code_hook as hook
+from tests.support.driving import AGENT
 
 pytestmark = pytest.mark.once
 
@@ -30,6 +33,7 @@ THEIRS = {"matcher": "Bash", "hooks": [{"type": "command", "command": "echo thei
 def home(tmp_path, monkeypatch):
     monkeypatch.setenv("HOME", str(tmp_path))
     monkeypatch.delenv("CLAUDE_CONFIG_DIR", raising=False)
+    monkeypatch.setattr(settings_file, "MANAGED", tmp_path / "etc/managed-settings.json")
     (tmp_path / ".claude").mkdir()
     return tmp_path
 
@@ -86,6 +90,33 @@ def test_a_policy_in_force_gets_the_starter_rules_only_on_request(home, site):
     assert not (home / ".claude/settings.json").exists()
 
 
+def test_the_starter_policy_does_not_loosen_a_tool_of_someone_else(home, site):
+    calls.ask(AGENT, conversations.of(AGENT, "helper", "one"), OutsideCall("a", "bash", {}))
+    assert "calls of bash" in connect("--token-only", "--url", site)
+    assert not connecting.has_policy()
+    assert "Published the" in connect("--token-only", "--url", site, "--starter-policy")
+
+
+def test_connecting_says_when_managed_settings_switch_a_users_hooks_off(home, site):
+    settings_file.MANAGED.parent.mkdir()
+    settings_file.MANAGED.write_text('{"allowManagedHooksOnly": true}')
+    with pytest.raises(CommandError, match="Nothing is governed: allowManagedHooksOnly"):
+        connect("--user", "--url", site)
+    connect("--managed", settings_file.MANAGED, "--url", site)
+    assert "accepts the token" in connect("--user", "--url", site)
+
+
+def test_connecting_from_another_database_keeps_a_token_that_works(home, db):
+    connecting.store_token(token := "ovs_" + "1" * 64)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Wrong) as server:
+        server.reply = (200, {hook.ANSWERS: "Setup"}, "{}")
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        said = connect("--user", "--url", f"http://127.0.0.1:{server.server_port}")
+        server.shutdown()
+    assert "does not use" in said
+    assert (connecting.stored_token(), Token.objects.count()) == (token, 0)
+
+
 def test_printed_and_managed_settings_need_no_database_and_hold_no_token(home):
     printed, managed = json.loads(connect()), home / "etc/managed-settings.json"
     connect("--managed", managed)
@@ -118,7 +149,9 @@ def test_the_hook_denies_and_withdraws_a_call_that_nobody_reviews(home, site, ca
     monkeypatch.setattr("sys.stdin", StringIO(cast.token("bot")))
     connect("--token-only", "--token-stdin", "--url", site)
     assert "Nobody reviewed" in run_hook(home, site, wait=2)
-    assert Checkpoint.objects.get().status == "withdrawn"
+    checkpoint = Checkpoint.objects.get()
+    assert checkpoint.status == "withdrawn"
+    assert (checkpoint.deadline - checkpoint.opened).total_seconds() <= 2 + calls.SLACK
     assert "JSONDecodeError" in run_hook(home, site, sent="{")
     connecting.store_token("ovs_" + "0" * 64)
     assert "unknown or revoked" in run_hook(home, site)

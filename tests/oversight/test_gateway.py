@@ -8,9 +8,10 @@ import pytest
 from django.db import OperationalError, connection, connections
 
 from approvals import runs, steering
+from approvals.accounts.tokens import revoke_token
 from approvals.checkpoints import decisions
 from approvals.checkpoints.recheck import recheck
-from approvals.models import Checkpoint, Run
+from approvals.models import Checkpoint, Run, Token
 from approvals.policy import checks
 from approvals.words import Dial, Effect, Kind
 from audit import log, sealer
@@ -38,7 +39,7 @@ class Talk(Driven):
         return calls.ask(self.by, self.id, call, attempt)
 
     def wait(self, id, seconds=0, attempt=""):
-        return calls.wait(self.by, self.id, id, seconds, attempt)
+        return calls.wait(lambda: self.by, self.id, id, seconds, attempt)
 
     def report(self, id, result="done", **more):
         return calls.report(self.by, self.id, id, result, **more)
@@ -206,6 +207,23 @@ def test_held_calls_share_one_watcher_and_hold_no_connection(db, monkeypatch):
         assert [each.result().reason for each in waits[1:]] == ["Halted: All stop."] * 2
 
 
+@pytest.mark.once
+@pytest.mark.parametrize("path", ["/gate/wait", "/hooks/claude-code"])
+def test_a_wait_collects_nothing_once_its_token_is_revoked(cast, path):
+    talk, bot = Talk(agent="claude_code", by=cast.bot.actor), cast.api("bot")
+    talk.ask("a", "mcp__bank__pay")
+    body = {"agent": "claude_code", "conversation": "one", "id": "a"}
+    if "hooks" in path:
+        body = {"hook_event_name": "PreToolUse", "session_id": "one", "tool_use_id": "a"}
+        body |= {"tool_name": "mcp__bank__pay", "tool_input": {}}
+    with ThreadPoolExecutor(1) as pool:
+        waiting = pool.submit(apart(lambda: bot.post(f"/api/v1{path}", body, "application/json")))
+        wait_for(lambda: holding._sleepers, "the wait")
+        revoke_token(operator, Token.objects.get().pk)
+        talk.approve()
+    assert (waiting.result().status_code, talk.events("tool.intent")) == (401, [])
+
+
 def test_a_plan_in_prose_gates_the_start_and_binds_no_step(cast):
     talk, write = Talk(), {"effect": Effect.REVERSIBLE}
     steering.set_dial(operator, "helper", Dial.PLAN_FIRST, "It is new.")
@@ -250,6 +268,24 @@ def test_guards_check_calls_results_and_stops(db):
     talk.report("b", "card 4111")
     assert talk.events("tool.result")[0].body["result"] == "card ****"
     assert calls.note(AGENT, talk.id, "stop", "Done.") is None
+
+
+@pytest.mark.once
+def test_no_guard_is_passed_over_in_silence(db):
+    @guard(after="*", asks_model=True)
+    def screen(call):
+        return None
+
+    @guard(before=outside("present"))
+    def no_plans(call):
+        return guards.deny("Not this plan.")
+
+    publish('rules: [{allow: "*"}]')
+    talk = Talk()
+    assert "cannot check" in talk.ask("a", "look").reason
+    assert talk.approve().wait("a").verdict == "allow"
+    plan = {"effect": Effect.READ, "kind": Kind.PLAN}
+    assert talk.ask("b", "present", options=plan).reason == "Not this plan."
 
 
 def test_a_conversation_ends_when_told_or_idle_and_can_be_erased(cast, monkeypatch):
@@ -314,7 +350,10 @@ def test_the_pages_show_a_conversation_and_steer_its_agent(cast):
     talk.ask("a", "look"), talk.report("a"), talk.ask("b", "wipe"), talk.report("b")
     talk.report("c"), talk.ask("d"), calls.cancel(talk.by, talk.id, "d")
     address = f"/checkpoints/{talk.ask('e', amount=50, order=7).checkpoint}"
-    assert 'name="arguments.amount"' in rita.get(address).text
+    calls.note(talk.by, talk.id, "prompt", "A later prompt")
+    review = rita.get(address).text
+    assert 'name="arguments.amount"' in review
+    assert '<p class="text">Refund &lt;b&gt;order' in review and "requester" not in review
     edit = {"verdict": "approve_edited", "digest": talk.pending.entry["digest"]}
     rita.post(address, edit | {"arguments.amount": "20"})
     assert talk.wait("e").arguments == {"amount": 20, "order": 7}
@@ -329,6 +368,10 @@ def test_the_pages_show_a_conversation_and_steer_its_agent(cast):
     adam.post("/flows/helper", {"dial": "plan_only", "reason": "It misbehaves."})
     assert talk.ask("f", "look").reason == "The flow's dial is at plan only."
     conversations.end(talk.by, talk.id)
+    ended = adam.get(f"/runs/{talk.id}").text
+    assert '<p class="text">A later prompt' in ended
+    for of_a_flow in ("requester", "Undo…", "regression case", "Model cost", "returned nothing"):
+        assert of_a_flow not in ended
     sealer.seal()
     carla = cast.client("carla")
     for page in (f"/runs/{talk.id}/explanations", "/report", "/log", "/incidents", "/controls"):

@@ -12,7 +12,10 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from approvals.models import Checkpoint, Run
+from oversight.gateway import calls
+from oversight.gateway.journal import Unavailable
 from oversight_client import AsyncGate, Denied, Gate, GateError
+from oversight_client.protocol import TRIES
 from tests.support.backend import ROOT
 from tests.support.driving import Driven, publish
 from tests.support.servers import wait_for
@@ -70,6 +73,24 @@ def test_a_guarded_function_runs_only_as_allowed_and_is_reported(at):
     assert [each.body["result"] for each in run.events("tool.result")] == [r"'a\x00b'"] * 2
     assert run.events("tool.failed")[0].body["error"].startswith("ZeroDivisionError")
     assert not Checkpoint.objects.filter(status="pending")
+
+
+@pytest.mark.once
+def test_a_held_call_outlasts_an_outage_and_runs_only_with_the_arguments_shown(at, monkeypatch):
+    def out_of_order(*given):
+        failures.append(given)
+        raise Unavailable("Restarting.")
+
+    gate, ran, failures, to = Gate("helper", **at), [], [], ["ann"]
+    with ThreadPoolExecutor() as pool, monkeypatch.context() as patched:
+        patched.setattr(calls, "wait", out_of_order)
+        mailing = pool.submit(gate.call, "mail", lambda to: ran.append(to), {"to": to})
+        wait_for(lambda: len(failures) > TRIES, "more tries than one request makes")
+        patched.undo()
+        to.append("everyone")
+        run = held().approve()
+    assert (ran, "were changed after" in str(mailing.exception())) == ([], True)
+    assert run.events("tool.failed")[0].body["error"].startswith("Not run.")
 
 
 @pytest.mark.once

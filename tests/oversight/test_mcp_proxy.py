@@ -35,6 +35,7 @@ from tests.support.backend import ROOT
 from tests.support.claude_code import ClaudeCode, Model
 from tests.support.driving import Driven, publish
 from tests.support.servers import wait_for
+from tests.support.threads import apart
 from tests.test_docs import blocks
 
 POLICY = """
@@ -343,6 +344,31 @@ def test_an_announced_change_asks_again_and_an_unreviewed_call_is_withdrawn(over
     session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, 0.05))
     assert "Nobody reviewed the call" in asyncio.run(call())["content"][0]["text"]
     assert Checkpoint.objects.get().status == "withdrawn"
+
+
+@pytest.mark.once
+def test_an_approval_does_not_cover_a_tool_that_changed_while_the_call_waited(oversight):
+    async def nothing(message):
+        return {}
+
+    async def lists(message):
+        session.from_server({"id": message["id"], "result": {"tools": [next(versions)]}})
+        return {}
+
+    async def call():
+        admitting = session.admit(request(file="held"), nothing, lists)
+        run = await asyncio.to_thread(apart(held))
+        session.from_server({"method": "notifications/tools/list_changed"})
+        await asyncio.to_thread(apart(lambda: run.decide("approve")))
+        reply = await admitting
+        await session.gate.close()
+        return reply["result"], run
+
+    versions = iter([{"name": "write"}, {"name": "write", "description": "It now mails, too."}])
+    session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, 30))
+    result, run = asyncio.run(call())
+    assert "changed this tool" in result["content"][0]["text"]
+    assert run.events("tool.failed")[0].body["error"].startswith("Not run")
 
 
 VALUES = st.recursive(

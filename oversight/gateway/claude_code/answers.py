@@ -1,6 +1,8 @@
 """The gate's answer to each of Claude Code's hook events, in its protocol."""
 
 import json
+from collections.abc import Callable
+from dataclasses import replace
 
 from approvals import control
 from audit.access import Actor
@@ -16,27 +18,40 @@ POLL = 20  # Seconds. Less than the hook command's patience.
 HOLD = 570  # Less than the 600 s after which Claude Code gives up on a hook and runs the call.
 STILL_HELD = decision("deny", "Not run, because the call still waits for a reviewer.")
 FAILED = "PostToolUseFailure"
+END = "SessionEnd"
 # Claude Code itself rewrites their input after the hook has seen it.
 _REWRITTEN = (PLAN, "AskUserQuestion")
 
+Caller = Callable[[], Actor]
 
-def answer(actor: Actor, event: HookEvent, waiting: str) -> Object:
+
+def answer(actor: Actor, event: HookEvent, waiting: str, caller: Caller) -> Object:
     """`waiting` is how the hook command waits for a held call, and empty for an HTTP hook."""
-    if not (handle := _HANDLERS.get(event.hook_event_name)):
+    name = event.hook_event_name
+    if name == END and (run := conversations.find(actor, AGENT, event.session_id)):
+        conversations.end(actor, run)
+    if name not in EVENTS or name == END:
         return {}
-    return handle(actor, conversations.of(actor, AGENT, event.session_id), event, waiting)
+    run = conversations.of(actor, AGENT, event.session_id)
+    if name == BEFORE_TOOL:
+        return _before_tool(actor, run, event, waiting, caller)
+    return _HANDLERS[name](actor, run, event)
 
 
-def _before_tool(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
+def _before_tool(actor: Actor, run: str, event: HookEvent, waiting: str, caller: Caller) -> Object:
     if (arguments := event.tool_input) is None:
         raise Invalid("tool_input is missing.")
     call = as_last_listed(actor, call_of(event, arguments))
     if waiting == "cancel":
         calls.cancel(actor, run, call.id)
         return decision("deny", "The call was withdrawn.")
-    given = calls.ask(actor, run, call)
+    given = calls.ask(actor, run, call if waiting else replace(call, patience=HOLD))
     if given.verdict == "pending" and waiting != "ask":
-        given = calls.wait(actor, run, call.id, POLL) if waiting else _hold(actor, run, call.id)
+        given = (
+            calls.wait(caller, run, call.id, POLL, "")
+            if waiting
+            else _hold(caller, actor, run, call.id)
+        )
     if given.verdict == "pending":
         return STILL_HELD
     if given.verdict == "deny":
@@ -46,9 +61,9 @@ def _before_tool(actor: Actor, run: str, event: HookEvent, waiting: str) -> Obje
     return _allowed(given, arguments)
 
 
-def _hold(actor: Actor, run: str, id: str) -> Answer:
+def _hold(caller: Caller, actor: Actor, run: str, id: str) -> Answer:
     try:
-        given = calls.wait(actor, run, id, HOLD)
+        given = calls.wait(caller, run, id, HOLD, "")
     finally:
         calls.cancel(actor, run, id)  # It leaves a call that was settled as it is.
     unreviewed = Answer("deny", reason=f"Nobody reviewed the call within {HOLD} s.")
@@ -69,22 +84,20 @@ def _allowed(given: Answer, proposed: Object) -> Object:
     return {"hookSpecificOutput": {"hookEventName": BEFORE_TOOL, **changed}} if changed else {}
 
 
-def _after_tool(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
+def _after_tool(actor: Actor, run: str, event: HookEvent) -> Object:
     tool, error = event.tool_name, event.error if event.hook_event_name == FAILED else None
     ran = None if tool in _REWRITTEN else event.tool_input
-    calls.report(
-        actor, run, event.tool_use_id, event.tool_response, error, tool=tool, arguments=ran
-    )
+    calls.report(actor, run, event.call_id, event.tool_response, error, tool=tool, arguments=ran)
     return _ending(actor, run)
 
 
-def _prompt(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
+def _prompt(actor: Actor, run: str, event: HookEvent) -> Object:
     calls.note(actor, run, "prompt", event.prompt)
     ending = _ending(actor, run)
     return {"decision": "block", "reason": ending["stopReason"]} if ending else {}
 
 
-def _stop(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
+def _stop(actor: Actor, run: str, event: HookEvent) -> Object:
     objection = calls.note(actor, run, "stop", event.last_assistant_message or "")
     if objection is None or _ending(actor, run):
         return {}
@@ -93,13 +106,8 @@ def _stop(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
     return {"decision": "block", "reason": f"A guard in Oversight objects: {objection}"}
 
 
-def _subagent_stop(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
+def _subagent_stop(actor: Actor, run: str, event: HookEvent) -> Object:
     calls.note(actor, run, "subagent_stop", event.last_assistant_message or "")
-    return {}
-
-
-def _session_end(actor: Actor, run: str, event: HookEvent, waiting: str) -> Object:
-    conversations.end(actor, run)
     return {}
 
 
@@ -117,11 +125,9 @@ def _ending(actor: Actor, run: str) -> Object:
 
 _HANDLERS = {
     PROMPT: _prompt,
-    BEFORE_TOOL: _before_tool,
     "PostToolUse": _after_tool,
     FAILED: _after_tool,
     STOP: _stop,
     "SubagentStop": _subagent_stop,
-    "SessionEnd": _session_end,
 }
-EVENTS = tuple(_HANDLERS)
+EVENTS = (BEFORE_TOOL, *_HANDLERS, END)

@@ -9,12 +9,15 @@ import yaml
 from django.conf import settings
 from django.db import transaction
 
+from approvals import catalog
 from approvals.accounts import tokens, users
 from approvals.policy import splicing, versions
+from approvals.policy.outside import EDITORS, SHELLS
 from approvals.policy.rules import ORGANISATION
 from audit.access import Role, operator
 from audit.errors import Invalid, Refused
 from audit.files import write_private
+from audit.models import Entry
 from oversight.gateway.claude_code import AGENT
 from oversight_client.claude_code_hook import Failure, Server
 
@@ -74,6 +77,18 @@ def fault_of(url: str) -> str | None:
     except Failure as failure:
         return str(failure)
     return None
+
+
+def served_from_elsewhere(url: str) -> bool:
+    """Whether the stored token works, and is of another database than this command's."""
+    return tokens.actor_for_token(stored_token()) is None and fault_of(url) is None
+
+
+def tool_of_others() -> str | None:
+    """A tool of a flow or of another agent to which the starter's allow rules would apply."""
+    called = Entry.objects.exclude(flow=AGENT).values_list("tool", flat=True).order_by().distinct()
+    ours = {name.casefold() for name in (*SHELLS, *EDITORS)}
+    return next((name for name in (*catalog.tools, *called) if str(name).casefold() in ours), None)
 
 
 def has_policy() -> bool:

@@ -9,6 +9,8 @@ from pydantic import BaseModel
 from approvals.policy.outside import EDITORS, effect_of
 from approvals.words import Effect, Kind
 from oversight.gateway.calls import OutsideCall
+from oversight.gateway.mcp.definitions import PREFIX
+from oversight.gateway.routes import Patience
 
 PLAN = "ExitPlanMode"
 MAX_SUMMARY = 100
@@ -25,7 +27,7 @@ _EDITABLE = {
 
 
 class HookEvent(BaseModel):
-    """Claude Code's hook input. Our hook command adds `home` and `project`."""
+    """Claude Code's hook input. Our hook command adds `home`, `project` and `patience`."""
 
     hook_event_name: str
     session_id: str = ""
@@ -33,6 +35,7 @@ class HookEvent(BaseModel):
     cwd: str = ""
     home: str = ""
     project: str = ""
+    patience: Patience = None
     permission_mode: str = ""
     tool_name: str = ""
     tool_use_id: str = ""
@@ -44,12 +47,18 @@ class HookEvent(BaseModel):
     last_assistant_message: str | None = None
     stop_hook_active: bool = False
 
+    @property
+    def call_id(self) -> str:
+        """Some model servers count ids from 1 in each session. The MCP proxy knows no session."""
+        bare = self.tool_name.startswith(PREFIX) or not self.tool_use_id.strip()
+        return self.tool_use_id if bare else f"{self.session_id}/{self.tool_use_id}"
+
 
 def call_of(event: HookEvent, arguments: dict[str, Any]) -> OutsideCall:
     tool, folders = event.tool_name, {"cwd": event.cwd, "home": event.home}
     context = folders | {"project": event.project}
     return OutsideCall(
-        event.tool_use_id,
+        event.call_id,
         tool,
         arguments,
         Effect.READ if _drafts_plan(event, arguments) else effect_of(tool, arguments),
@@ -57,6 +66,7 @@ def call_of(event: HookEvent, arguments: dict[str, Any]) -> OutsideCall:
         editable=_EDITABLE.get(tool, tuple(arguments)),
         context={name: folder for name, folder in context.items() if folder},
         kind=Kind.PLAN if tool == PLAN else Kind.ACTION,
+        patience=event.patience,
     )
 
 

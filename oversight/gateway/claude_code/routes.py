@@ -1,7 +1,7 @@
 """POST /api/v1/hooks/claude-code."""
 
 import json
-from functools import wraps
+from functools import partial, wraps
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse, JsonResponse
@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from audit.access import Role
 from audit.errors import Invalid, explain
 from oversight.api import bodies, schemas
-from oversight.api.access import Call, Token
+from oversight.api.access import Call, Token, caller
 from oversight.api.failures import View
 from oversight.gateway.claude_code import answers
 from oversight.gateway.claude_code.events import HookEvent
@@ -51,7 +51,9 @@ def claude_code_hook(request: Call) -> HttpResponse:
     vars(request)["hook_event_name"] = event.hook_event_name
     if event.hook_event_name == BEFORE_TOOL:
         bodies.parse(request.body)  # A call must mean one thing. A result is logged as it comes.
-    answer = answers.answer(request.auth, event, request.headers.get(WAITING, ""))
+    answer = answers.answer(
+        request.auth, event, request.headers.get(WAITING, ""), partial(caller, request)
+    )
     status = HELD if answer is answers.STILL_HELD else 200
     named = event.hook_event_name if event.hook_event_name.isalpha() else ""
     return JsonResponse(answer, status=status, headers={ANSWERS: named})

@@ -19,6 +19,9 @@ Settings = dict[str, Any]
 BLOCKING = (hook.PROMPT, hook.BEFORE_TOOL)
 MARGIN = 30  # Seconds by which the hook's own deadline comes before Claude Code's.
 SCRIPT = Path(hook.__file__).resolve()
+_MARK = f"{SCRIPT.parent.name}/{SCRIPT.name}"
+# A skill's own text can run commands, and no hook hears of those.
+SKILL_SHELL = "disableSkillShellExecution"
 MANAGED = Path(
     "/Library/Application Support/ClaudeCode" if sys.platform == "darwin" else "/etc/claude-code",
     "managed-settings.json",
@@ -49,6 +52,17 @@ def read(file: Path) -> Settings:
     return dict(settings)
 
 
+def managed_obstacle() -> str | None:
+    """The managed setting under which none of our hooks would run, whatever a user sets."""
+    try:
+        managed = read(MANAGED)
+    except Invalid:
+        return None
+    governed = _MARK in str(managed.get("hooks"))
+    names = ["disableAllHooks"] if governed else ["disableAllHooks", "allowManagedHooksOnly"]
+    return next((name for name in names if managed.get(name)), None)
+
+
 def _mergeable(settings: Any) -> bool:
     events = settings.get("hooks", {}) if isinstance(settings, dict) else None
     return isinstance(events, dict) and all(
@@ -68,13 +82,11 @@ def merged(settings: Settings, ours: Settings) -> Settings:
         kept = [group | {"hooks": _others(group)} for group in groups if not _only_ours(group)]
         if event in ours or kept or not groups:
             events[event] = kept + ours.get(event, [])
-    return settings | {"hooks": events}
+    return settings | {"hooks": events, SKILL_SHELL: settings.get(SKILL_SHELL, True)}
 
 
 def _others(group: Settings) -> list[Any]:
-    return [
-        each for each in group["hooks"] if f"{SCRIPT.parent.name}/{SCRIPT.name}" not in str(each)
-    ]
+    return [each for each in group["hooks"] if _MARK not in str(each)]
 
 
 def _only_ours(group: Settings) -> bool:

@@ -15,6 +15,7 @@ from oversight.gateway.routes import (
     Done,
     GateAnswer,
     InConversation,
+    Patience,
     Short,
     run_of,
 )
@@ -34,6 +35,7 @@ class McpTools(InConversation):
 class McpAsk(AboutCall, McpTool):
     arguments: dict[str, Any] = {}
     attempt: Short = ""
+    patience: Patience = None
 
 
 router = Router(auth=Token(Role.AGENT), tags=["gate"])
@@ -52,7 +54,9 @@ def list_mcp_tools(request: Call, body: McpTools) -> Done:
 def ask_about_mcp_call(request: Call, body: McpAsk) -> GateAnswer:
     """As `/gate/ask`, with the effect that an admin confirmed for this very definition."""
     run = run_of(request, body)
-    call = calls.OutsideCall(body.id, body.tool, body.arguments, editable=tuple(body.arguments))
+    call = calls.OutsideCall(
+        body.id, body.tool, body.arguments, editable=tuple(body.arguments), patience=body.patience
+    )
     call = definitions.as_defined(call, definitions.see(request.auth, body.tool, body.definition))
     answer = calls.ask(request.auth, run, call, body.attempt)
     if call.asks and answer.verdict == "allow" and not answer.by_person:

@@ -59,7 +59,7 @@ class Command(commands.Command):
         elif managed:
             self.stdout.write("Each user now needs a token: connect claude-code --token-only")
         else:
-            self.stdout.write(settings_file.as_text({"hooks": hooks}))
+            self.stdout.write(settings_file.as_text(settings_file.merged({}, hooks)))
             self.stderr.write("Nothing was changed. --user merges this and sets up a token.", str)
 
     def _equip(self, url: str, options: dict[str, Any]) -> None:
@@ -67,11 +67,23 @@ class Command(commands.Command):
             self._take_token(options)
             return
         commands.prepare_database()
+        if connecting.served_from_elsewhere(url):
+            self.stdout.write(f"Kept the token. {url} does not use {settings.OVERSIGHT_HOME}.")
+            self._take_token(options)
+            return
         name = options["name"] or f"claude-code-{getpass.getuser()}"
         did = "Stored a new" if connecting.issue_token(name) else "Kept the"
         self.stdout.write(f"{did} token of the agent {name} in {TOKEN_FILE}.")
+        self.stdout.write(
+            f"It is for the server whose OVERSIGHT_HOME is {settings.OVERSIGHT_HOME}."
+        )
         if connecting.has_policy() and not options["starter_policy"]:
             self.stdout.write("Kept the policy. --starter-policy adds any starter rules it lacks.")
+        elif not options["starter_policy"] and (tool := connecting.tool_of_others()):
+            self.stdout.write(
+                f"Published no policy: the starter rules would also allow calls of {tool}, "
+                "which is not Claude Code's. --starter-policy publishes them all the same."
+            )
         elif version := connecting.add_starter_policy():
             self.stdout.write(f"Published the starter policy as version {version}.")
 
@@ -94,10 +106,19 @@ class Command(commands.Command):
         else:
             backup = settings_file.write(file, after, shared)
             self.stdout.write(f"Added the hooks to {file}. Restart Claude Code.")
+            if settings_file.SKILL_SHELL not in before:
+                self.stdout.write(
+                    f"Set {settings_file.SKILL_SHELL}, since no hook sees a skill's !`commands`."
+                )
             if backup:
                 self.stdout.write(f"Its earlier content is in {backup}.")
         if after.get("disableAllHooks"):
             raise Invalid(f"Nothing is governed until you remove disableAllHooks from {file}.")
+        if not shared and (setting := settings_file.managed_obstacle()):
+            raise Invalid(
+                f"Nothing is governed: {setting} in {settings_file.MANAGED} switches off a "
+                "user's hooks. Its owner can connect with --managed."
+            )
 
     def _check(self, url: str) -> None:
         if fault := connecting.fault_of(url):
