@@ -124,7 +124,6 @@ def _honoured(
 ) -> tuple[Verdict, str] | None:
     said = f"{verdict} {text if text.isprintable() else ascii(text)}"
     try:
-        text.encode()
         pattern = pattern_of(text)
         if verdict is Verdict.ALLOW:
             _require_allowable(pattern, layer)

@@ -125,6 +125,13 @@ def test_a_rule_that_is_not_honoured_as_written_is_named(verdict, rule, becomes,
     assert cause in note
 
 
+@pytest.mark.parametrize("code", ["00A0", "200B", "0000", "D800"])
+def test_an_invisible_character_does_not_silence_a_deny(code):
+    result = imported({"deny": [f"Bash(git{chr(int(code, 16))}push *)"]})
+    assert listed(result.text) == ["ask Bash"]
+    assert f"invisible character U+{code}" in result.notes[0]
+
+
 PIECES = ["Bash", "Read", "mcp__a", "(", ")", "*", ":", " ", "#", "'", '"', "\n", ", ", "\x85", "a"]
 RULES = st.lists(st.sampled_from(PIECES), max_size=4).map("".join)
 RULES = st.lists(RULES | RULES.map("Bash({})".format), max_size=4)

@@ -48,9 +48,15 @@ class Pattern:
                 _("a pattern may have at most %(most)s characters") % {"most": MAX_CHARACTERS}
             )
         found = _RULE.fullmatch(text)
-        if not found or not _is_name(found[1]) or re.search("[\0\x01]", text):
+        if not found or not _is_name(found[1]):
             raise ValueError(
                 _('name one tool, "*" for all, or a pattern such as `Bash(git push *)`')
+            )
+        # With a pasted no-break space, a deny would look right and match nothing.
+        if odd := next((c for c in text if not c.isprintable() and c not in "\t\n"), None):
+            raise ValueError(
+                _("the pattern has the invisible character %(code)s")
+                % {"code": f"U+{ord(odd):04X}"}
             )
         self.tool, self.specifier = found[1], (found[2] or "").strip()
         self.normalised = unicodedata.normalize("NFKC", self.tool) + text.removeprefix(self.tool)
