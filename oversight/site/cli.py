@@ -6,7 +6,7 @@ from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from oversight.site.names import clash
+from oversight.site.names import clash, hidden
 from oversight.site.usage import USAGE
 
 SHOP_FLOWS = "oversight.shop.flows"
@@ -60,7 +60,7 @@ def _find_flows(with_shop: bool) -> None:
         os.environ["OVERSIGHT_FLOWS"] = f"{SHOP_FLOWS},{os.environ.get('OVERSIGHT_FLOWS', '')}"
     # OVERSIGHT_FLOWS may name modules in the working directory.
     here = str(Path.cwd())
-    if cause := clash([here]):
+    if cause := clash([here]) or hidden(os.environ.get("OVERSIGHT_FLOWS", "").split(","), here):
         sys.exit(f"Oversight cannot start: {cause}")
     sys.path.append(here)
 

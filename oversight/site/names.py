@@ -1,7 +1,8 @@
-"""Oversight's packages have plain names, which a user's own modules may have too."""
+"""A user's modules may have the plain names of Oversight's packages, or of its libraries."""
 
 from collections.abc import Iterable
 from importlib.machinery import PathFinder
+from importlib.util import find_spec
 from pathlib import Path
 
 OURS = ("oversight", "approvals", "audit")
@@ -16,4 +17,15 @@ def clash(folders: Iterable[str]) -> str | None:
             # A folder without `__init__.py` has no origin, and hides nothing.
             if (found := PathFinder.find_spec(name, [folder])) and found.origin:
                 return f"{found.origin} has the name of Oversight's own package {name}. Rename it."
+    return None
+
+
+def hidden(modules: Iterable[str], folder: str) -> str | None:
+    """Names a flow module in the folder, in place of which an installed one would be loaded."""
+    for name in {module.strip().partition(".")[0] for module in modules} - {"", *OURS}:
+        own = PathFinder.find_spec(name, [folder])
+        if not (own and own.origin and (loaded := find_spec(name)) and loaded.origin):
+            continue
+        if Path(loaded.origin).resolve() != Path(own.origin).resolve():
+            return f"{own.origin} is hidden by {loaded.origin}. Rename or remove it."
     return None

@@ -97,3 +97,10 @@ def test_a_module_that_hides_ours_is_named_on_import_and_a_plain_folder_is_not(t
     command = [sys.executable, "-c", "import oversight"]
     ran = subprocess.run(command, cwd=tmp_path, env={}, capture_output=True, text=True)
     assert "audit.py has the name of Oversight's own package audit. Rename it." in ran.stderr
+
+
+def test_a_flow_module_that_a_library_would_replace_is_named(oversight, tmp_path, monkeypatch):
+    (tmp_path / "requests.py").touch()
+    monkeypatch.setenv("OVERSIGHT_FLOWS", "orders, requests")
+    with pytest.raises(SystemExit, match=r"requests\.py is hidden by .*site-packages"):
+        oversight("serve")
