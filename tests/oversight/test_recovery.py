@@ -249,6 +249,7 @@ def test_a_waiting_checkpoint_is_withdrawn_with_its_votes(disaster):
     assert draft.approve().result == "Dear customer"
 
 
+@pytest.mark.once
 def test_a_write_that_needs_no_approval_is_in_doubt_even_after_one_that_did_not_happen(disaster):
     waiting = run(pay_or_apologise)
     disaster.back_up()
@@ -259,6 +260,7 @@ def test_a_write_that_needs_no_approval_is_in_doubt_even_after_one_that_did_not_
     assert noted() == [("mail", "Sorry.")]
 
 
+@pytest.mark.once
 def test_an_approved_plan_covers_no_write_any_more(disaster):
     publish("rules:\n  - {allow: pay}")
     planned = run(two_payments)
@@ -271,6 +273,7 @@ def test_an_approved_plan_covers_no_write_any_more(disaster):
     assert (planned.approve().status, paid()) == ("completed", [(2, "20")])
 
 
+@pytest.mark.once
 def test_a_doubt_from_before_the_backup_stays_one(disaster):
     set_switch("bank", "errs")
     doubted = run(repayment, message="7 50").approve().approve()
