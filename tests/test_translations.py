@@ -17,7 +17,7 @@ ENGLISH = re.compile(
     r"|approvals/outside\.py|oversight/gateway/\w+\.py"
     r"|oversight/gateway/claude_code/(answers|connecting|routes|settings_file)\.py"
     r"|audit/stored_files/|oversight/files/(file|opening)\.py"
-    r"|oversight/evals/(cases|reading|running|sheets|spending)\.py"
+    r"|oversight/evals/(attachments|cases|reading|running|sheets|spending)\.py"
     r"|.*/commands?[/.]"
 )
 
