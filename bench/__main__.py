@@ -3,6 +3,7 @@ import json
 import pkgutil
 import signal
 import sys
+from contextlib import nullcontext
 from importlib import import_module
 
 from bench import workloads
@@ -16,7 +17,7 @@ def positive(text: str) -> int:
     return int(text)
 
 
-def parse() -> argparse.Namespace:
+def parse(arguments: list[str] | None = None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(
         "python -m bench",
         description="Measures on the servers in DATABASE_URL and REDIS_URL, in a database and a "
@@ -33,11 +34,12 @@ def parse() -> argparse.Namespace:
         )
         options.add_argument("--json", action="store_true", help="print one JSON object")
         for name, (default, meaning) in module.OPTIONS.items():
-            options.add_argument(f"--{name}", type=positive, default=default, help=meaning)
+            kind = {"action": "store_true"} if default is False else {"type": positive}
+            options.add_argument(f"--{name}", default=default, help=meaning, **kind)
         if module.COMPARES:
             options.add_argument("--only", nargs="+", choices=SYSTEMS, default=[*SYSTEMS])
         options.set_defaults(measure=module.measure)
-    return parser.parse_args()
+    return parser.parse_args(arguments)
 
 
 def main() -> None:
@@ -45,7 +47,7 @@ def main() -> None:
     # Unwinds, so that the processes, the database and the servers are removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit("Stopped."))
     try:
-        with servers() as found:
+        with nullcontext() if getattr(options, "sqlite", False) else servers() as found:
             figures, text = options.measure(found, options)
     except Unfit as error:
         sys.exit(f"Nothing was measured: {error}")

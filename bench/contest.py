@@ -4,7 +4,7 @@ import json
 import sys
 import time
 from argparse import Namespace
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from importlib.util import find_spec
 from statistics import median
 from subprocess import Popen
@@ -24,21 +24,28 @@ def compare(
     on: Servers, work: Work, runs: int, setups: dict[str, Setup], options: Namespace, scale: int = 1
 ) -> Figures:
     """Each system's rate, in runs a second times `scale`."""
-    rates: dict[str, list[float]] = {name: [] for name in _installed(options.only)}
-    names = [*rates]
+    figures = in_turns(options, lambda name: [scale * rate(on, name, work, runs, setups[name])])
+    return {name: each | {"setup": setups[name]._asdict()} for name, each in figures.items()}
+
+
+def in_turns(
+    options: Namespace, measure: Callable[[str], list[float]], less_is_better: bool = False
+) -> Figures:
+    """Each system's figures over all rounds. A peer's `ratio` is above 1 if Oversight is better."""
+    found: dict[str, list[float]] = {name: [] for name in _installed(options.only)}
+    names = [*found]
     if not names:
         raise Unfit("none of these systems is installed.")
     for turn in range(options.rounds):
         first = turn % len(names)
         for name in names[first:] + names[:first]:
-            rates[name].append(scale * _rate(on, name, work, runs, setups[name]))
-            print(f"Round {turn + 1}: {name} {rates[name][-1]:.1f}/s", file=sys.stderr)
-    figures = {
-        name: spread(found) | {"setup": setups[name]._asdict()} for name, found in rates.items()
-    }
-    if OURS in rates:
-        for peer in rates.keys() - {OURS}:
-            figures[peer]["ratio"] = round(median(rates[OURS]) / median(rates[peer]), 2)
+            found[name] += (latest := measure(name))
+            print(f"Round {turn + 1}: {name} {median(latest):.1f}", file=sys.stderr)
+    figures = {name: spread(values) for name, values in found.items()}
+    if OURS in found:
+        for peer in found.keys() - {OURS}:
+            ratio = median(found[OURS]) / median(found[peer])
+            figures[peer]["ratio"] = round(1 / ratio if less_is_better else ratio, 2)
     return figures
 
 
@@ -48,11 +55,12 @@ def spread(values: Sequence[float]) -> Figures:
 
 
 def table(title: str, figures: Figures) -> str:
-    lines = [f"{title:<28}{'median':>9}{'range':>20}{'Oversight is':>15}"]
+    against = "Oversight is" if any("ratio" in each for each in figures.values()) else ""
+    lines = [f"{title:<36}{'median':>9}{'range':>20}{against:>15}".rstrip()]
     for name, each in figures.items():
         extent = f"{each['min']:.1f} to {each['max']:.1f}"
         ratio = f"{each['ratio']:.2f}x" if "ratio" in each else ""
-        lines.append(f"{name:<28}{each['median']:>9.1f}{extent:>20}{ratio:>15}".rstrip())
+        lines.append(f"{name:<36}{each['median']:>9.1f}{extent:>20}{ratio:>15}".rstrip())
     return "\n".join(lines)
 
 
@@ -64,11 +72,11 @@ def _installed(names: Iterable[str]) -> Iterable[str]:
             print(f"{name} is left out: install bench/requirements.txt.", file=sys.stderr)
 
 
-def _rate(on: Servers, name: str, work: Work, runs: int, setup: Setup) -> float:
+def rate(on: Servers, name: str, work: Work, runs: int, setup: Setup, **settings: str) -> float:
     # One process drives Oversight's workers. A peer's processes each drive themselves.
     count = 1 if name == OURS else setup.processes
     share = max(runs // count, 1)
-    with stage(on) as own:
+    with stage(on, **settings) as own:
         players = []
         for _ in range(count):
             # In turn, so that only the first creates the tables.

@@ -1,5 +1,6 @@
 """The servers, and on them a database, a queue and a home that last for one measurement."""
 
+import json
 import os
 import secrets
 import signal
@@ -65,15 +66,61 @@ class Stage:
         self._stack.callback(_kill, process)
         return process
 
+    def ask(self, *arguments: object) -> Any:
+        """What `python -m ...` prints as JSON. Its peak of memory is that of this work alone."""
+        return _answer(self.start(*arguments), " ".join(map(str, arguments)))
+
+
+class Part:
+    """A process that stays, and calls the methods of the object that it gave to `obey`."""
+
+    def __init__(self, own: Stage, module: str) -> None:
+        self._process, self._asked = own.start(module), module
+
+    def tell(self, method: str, *arguments: object) -> None:
+        self._asked = " ".join(map(str, (method, *arguments)))
+        print(json.dumps([method, *arguments]), file=self._process.stdin, flush=True)
+
+    def answer(self) -> Any:
+        return _answer(self._process, self._asked)
+
+    def ask(self, method: str, *arguments: object) -> Any:
+        self.tell(method, *arguments)
+        return self.answer()
+
+    @contextmanager
+    def frozen(self) -> Iterator[None]:
+        """With its children, so that another stage has the cores to itself."""
+        os.killpg(self._process.pid, signal.SIGSTOP)
+        yield
+        os.killpg(self._process.pid, signal.SIGCONT)
+
+
+def obey(part: object) -> None:
+    for method, *arguments in map(json.loads, sys.stdin):
+        print(json.dumps(getattr(part, method)(*arguments)), flush=True)
+
+
+def _answer(process: subprocess.Popen[str], asked: str) -> Any:
+    line = next(process.stdout or iter(()), None)
+    if line is None:
+        raise Unfit(f"`{asked}` failed.")
+    return json.loads(line)
+
 
 @contextmanager
-def stage(on: Servers) -> Iterator[Stage]:
-    """Nothing outlives it, so no system pays for another's polling or vacuuming."""
+def stage(on: Servers | None, **settings: str) -> Iterator[Stage]:
+    """Nothing outlives it, so no system pays for another's polling or vacuuming.
+
+    Without servers, Oversight uses SQLite and a folder.
+    """
     name = f"oversight_bench_{secrets.token_hex(6)}"
     with ExitStack() as stack:
         try:
-            database_url = stack.enter_context(_database(on.database_url, name))
-            stack.enter_context(_queue(on.redis_url, name))
+            if on:
+                settings["DATABASE_URL"] = stack.enter_context(_database(on.database_url, name))
+                settings["REDIS_URL"] = on.redis_url
+                stack.enter_context(_queue(on.redis_url, name))
         except (psycopg.Error, redis.RedisError, ValueError) as error:
             raise Unfit(f"the servers cannot be used: {error}") from None
         home = stack.enter_context(tempfile.TemporaryDirectory(prefix="oversight-bench-"))
@@ -81,14 +128,12 @@ def stage(on: Servers) -> Iterator[Stage]:
             "PATH": os.environ["PATH"],
             "HOME": home,
             "PYTHONPATH": str(ROOT),
-            "DATABASE_URL": database_url,
-            "REDIS_URL": on.redis_url,
             "OVERSIGHT_HOME": f"{home}/oversight",
             "OVERSIGHT_FLOWS": "bench.systems.oversight_flows",
             "DJANGO_SETTINGS_MODULE": "oversight.site.settings",
             "BENCH_KEY_PREFIX": f"{name}:",
         }
-        yield Stage(environment, stack)
+        yield Stage(environment | settings, stack)
 
 
 @contextmanager

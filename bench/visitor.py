@@ -1,7 +1,6 @@
-"""Fills a log, then times Oversight from outside: over HTTP and on the command line."""
+"""Fills a log, then times Oversight from outside: over HTTP."""
 
 import json
-import subprocess
 import sys
 import time
 from collections.abc import Callable, Iterable
@@ -19,7 +18,6 @@ from django.test import Client
 from approvals.accounts.tokens import add_token
 from approvals.accounts.users import add_user
 from approvals.models import Run, User
-from audit import keys
 from audit.access import operator
 from audit.models import Entry
 from bench.contest import Figures, spread
@@ -103,20 +101,8 @@ def writes(driver: Driver, agent: Visitor, reviewer: Visitor, count: int) -> Fig
     }
 
 
-def commands(count: int) -> Figures:
-    def repeated(*arguments: str) -> Figures:
-        command = [sys.executable, "-m", "oversight", "audit", *arguments]
-        run = partial(subprocess.run, command, check=True, stdout=subprocess.DEVNULL)
-        return timed([run] * count)
-
-    return {
-        "audit export": repeated("export", "--out", "log.zip"),
-        "audit verify": repeated("verify", "log.zip", "--key", str(keys.verifier_key())),
-    }
-
-
 def main() -> None:
-    events, requests, repeats = map(int, sys.argv[1:])
+    events, requests = map(int, sys.argv[1:])
     support: Any = servers
     driver, port = Driver(WORK, Setup(processes=1, threads=4, at_once=100)), support.free_port()
     driver.launch("serve", "--port", str(port))
@@ -130,7 +116,7 @@ def main() -> None:
     agent, reviewer, auditor = (Visitor(user, port) for user in users)
     size = Entry.objects.count()
     figures = reads(reviewer, auditor, driver.pending()[0].checkpoint.id, requests)
-    figures |= writes(driver, agent, reviewer, requests) | commands(repeats)
+    figures |= writes(driver, agent, reviewer, requests)
     print(json.dumps({"events": size, "ms": figures}), flush=True)
 
 

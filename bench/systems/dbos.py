@@ -12,7 +12,7 @@ from queue import SimpleQueue
 
 from dbos import DBOS
 
-from bench.work import APPROVED, Play, Setup, Work, payload, require
+from bench.work import APPROVED, Play, Setup, Work, approving, payload, require
 
 PATIENCE = 60
 _asking: dict[str, SimpleQueue[str]] = {}
@@ -40,7 +40,9 @@ def playing(work: Work, setup: Setup) -> Iterator[Play]:
         asking = _asking.setdefault(text, SimpleQueue())
         handle = DBOS.start_workflow(follow, work.steps, work.laps, text)
         for _ in range(work.approvals):
-            DBOS.send(handle.workflow_id, "approve", asking.get(timeout=PATIENCE))
+            step = asking.get(timeout=PATIENCE)
+            with approving():
+                DBOS.send(handle.workflow_id, "approve", step)
         handle.get_result()
         return handle.workflow_id
 

@@ -16,7 +16,7 @@ from langgraph.checkpoint.postgres import PostgresSaver
 from langgraph.graph import END, START, StateGraph
 from langgraph.types import Command, interrupt
 
-from bench.work import APPROVED, Play, Setup, Work, payload, require
+from bench.work import APPROVED, Play, Setup, Work, approving, payload, require
 
 
 class State(TypedDict):
@@ -63,7 +63,8 @@ def playing(work: Work, setup: Setup) -> Iterator[Play]:
         state = own.graph.invoke({"text": text, "done": 0}, config(text), durability="sync")
         for _ in range(work.approvals):
             require("__interrupt__" in state, "the run is waiting")
-            state = own.graph.invoke(Command(resume="approve"), config(text), durability="sync")
+            with approving():
+                state = own.graph.invoke(Command(resume="approve"), config(text), durability="sync")
 
     def stored_result(text: str) -> str:
         return str(own.graph.get_state(config(text)).values["text"])

@@ -25,11 +25,13 @@ from audit.access import operator
 from audit.commands import prepare_database
 from audit.models import Entry, Unsealed
 from bench.systems.oversight_flows import follow, policy
-from bench.work import Play, Setup, Work, require
+from bench.work import Play, Setup, Work, approving, require
 
 PAGE = 50
 PATIENCE = 60
-IN_PROGRESS = "SELECT count(*) FROM approvals_run WHERE status IN ('queued', 'running', 'waiting')"
+IN_PROGRESS = """
+    SELECT count(*) FROM approvals_run
+    WHERE status IN ('queued', 'running', 'waiting') AND id > ?"""
 
 
 class Driver:
@@ -41,6 +43,7 @@ class Driver:
         self.agent = add_user(operator, "agent", ["agent"])
         self.reviewer = add_user(operator, "reviewer", ["reviewer"])
         self.work, self.setup = work, setup
+        self.after = ""  # Runs and checkpoints up to this id are left alone.
         self.threads = ThreadPoolExecutor(setup.threads)
         self.processes: list[subprocess.Popen[bytes]] = []
 
@@ -48,22 +51,29 @@ class Driver:
         command = [sys.executable, "-m", "oversight", *arguments]
         self.processes.append(subprocess.Popen(command, stdout=subprocess.DEVNULL))
 
+    def launch_workers(self) -> None:
+        """And first of all the scheduler."""
+        self.launch("scheduler")
+        for _ in range(self.setup.processes):
+            self.launch("worker")
+
     def start(self, text: str) -> str:
         return runs.start(self.agent.actor, follow.name, {**self.work._asdict(), "text": text})
 
     def pending(self) -> list[summaries.CheckpointSummary]:
         inbox = visibility.inbox_for(self.reviewer.actor).select_related("run").order_by("id")
-        return summaries.of_checkpoints(list(inbox[:PAGE]))
+        return summaries.of_checkpoints(list(inbox.filter(id__gt=self.after)[:PAGE]))
 
     def approve(self, pending: summaries.CheckpointSummary) -> None:
         decision = decisions.Decision("approve", pending.opened.entry["digest"])
-        decisions.decide(self.reviewer.actor, pending.checkpoint.id, decision)
+        with approving():
+            decisions.decide(self.reviewer.actor, pending.checkpoint.id, decision)
 
     def play(self, inputs: list[str]) -> Callable[[], list[str]]:
         ids: list[str] = []
 
         def advance() -> bool:
-            room = self.setup.at_once - _in_progress()
+            room = self.setup.at_once - self.in_progress()
             started = [*self.threads.map(self.start, inputs[len(ids) : len(ids) + room])]
             ids.extend(started)
             approved = (
@@ -73,12 +83,15 @@ class Driver:
 
         while len(ids) < len(inputs):
             self.wait_until(advance, "a run to move")
-        while _in_progress():
-            self.wait_until(lambda: advance() or not _in_progress(), "a run to end")
+        while self.in_progress():
+            self.wait_until(lambda: advance() or not self.in_progress(), "a run to end")
         self.wait_until(lambda: not Unsealed.objects.exists(), "the sealer")
         entries = Entry.objects.count()
         self.wait_until(lambda: keys.last_seal().size == entries, "a seal of every entry")
         return partial(self.results, ids)
+
+    def in_progress(self) -> int:
+        return int(database.rows(IN_PROGRESS, self.after)[0][0])
 
     def wait_until(self, condition: Callable[[], object], what: str) -> None:
         deadline = time.monotonic() + PATIENCE
@@ -88,8 +101,8 @@ class Driver:
             time.sleep(0.005)
 
     def results(self, ids: list[str]) -> list[str]:
-        total = Run.objects.count()
-        ended = Run.objects.exclude(status=Status.COMPLETED).first()
+        own = Run.objects.filter(id__gt=self.after)
+        total, ended = own.count(), own.exclude(status=Status.COMPLETED).first()
         require(not ended, f"every run completed: {ended and summaries.of_runs([ended])[0].error}")
         approved = Checkpoint.objects.filter(status="approved").count()
         require(approved == total * self.work.approvals, "every approval was asked for")
@@ -100,14 +113,8 @@ class Driver:
         return [summaries.of_runs([rows[each]])[0].result for each in ids]
 
 
-def _in_progress() -> int:
-    return int(database.rows(IN_PROGRESS)[0][0])
-
-
 @contextmanager
 def playing(work: Work, setup: Setup) -> Iterator[Play]:
     driver = Driver(work, setup)
-    driver.launch("scheduler")
-    for _ in range(setup.processes):
-        driver.launch("worker")
+    driver.launch_workers()
     yield driver.play
