@@ -110,9 +110,9 @@ class RuleForm(forms.Form):
             self.rule = Rule(id=f"{self.layer}:0", line=0, **fields)
         except ValidationError as error:
             for fault in error.errors():
-                name = "pattern" if self.by_pattern and fault["loc"] == ("tool",) else None
-                name = name or (str(fault["loc"][0]) if fault["loc"] else None)
-                self.add_error(name, subjects.cause_of(fault))
+                field = "pattern" if self.by_pattern and fault["loc"] == ("tool",) else None
+                field = field or (str(fault["loc"][0]) if fault["loc"] else None)
+                self.add_error(field, subjects.cause_of(fault))
         self.keys = {verdict: tool, **keys}
 
     def clean_over(self) -> str:
