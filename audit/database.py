@@ -5,30 +5,33 @@ transaction. Commits that a process makes at the same moment travel together.
 """
 
 import threading
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Sequence
+from contextlib import nullcontext
 from contextvars import ContextVar
 from datetime import UTC, datetime
 from functools import partial
+from operator import attrgetter
 from typing import Any
 
 import orjson
 import psycopg
 from django.db import Error, connections
 
+from audit import prepared
 from audit.grouping import Group
 from audit.statements import Change, Statement, as_one, in_dialect
 
 UNMET = "OV001"  # Raised by the database function audit_require.
-MAX_GROUPED_BYTES = 100_000  # A larger commit goes alone, and holds up no other.
+MAX_SPELLED_OUT = 4  # Rows for one statement. Each number is a plan that connections keep.
 
 # Set by `approvals.private`, so that a simulated run never reaches a real log.
 private: ContextVar[Any] = ContextVar("private_database", default=None)
 
 Row = tuple[Any, ...]
-Execute = Callable[[str, Sequence[Any]], list[Row]]
-Commit = list[tuple[Statement, bytes]]  # Each row as JSON.
+Commit = Sequence[Change]
+Given = dict[Statement, list[Row]]
 
+_RANK = attrgetter("rank")
 _group: Group[Commit] = Group()
 # SQLite's own wait for the write lock polls with sleeps; threads queue here instead.
 _sqlite_writer = threading.Lock()
@@ -43,21 +46,14 @@ class Conflict(Exception):
 
 
 def rows(sql: str, *params: Any) -> list[Row]:
-    with _borrow(_database()) as execute:
-        return execute(sql, params)
-
-
-def apply(changes: Iterable[Change]) -> None:
-    """Commits all the changes or none."""
-    commit = [
-        (
-            statement,
-            orjson.dumps(dict(zip(statement.names, row, strict=True)), option=orjson.OPT_UTC_Z),
-        )
-        for statement, row in changes
-    ]
     database = _database()
-    large = sum(len(row) for _, row in commit) > MAX_GROUPED_BYTES
+    with _Borrowed(database) as connection:
+        return _EXECUTE[database.vendor](connection, sql, params)
+
+
+def apply(commit: Commit, large: bool = False) -> None:
+    """Commits all the changes or none. A large commit goes alone, and holds up no other."""
+    database = _database()
     if large or database.in_atomic_block or private.get():
         _send(database, [commit])
     else:
@@ -77,45 +73,53 @@ def _undone(database: Any, error: BaseException) -> bool:
     if isinstance(error, Error) and database.vendor == "postgresql":
         state = getattr(error.__cause__, "sqlstate", None)
         return state is not None and not state.startswith(("08", "57"))
-    return isinstance(error, Conflict | Error)
+    return isinstance(error, Conflict | Error | orjson.JSONEncodeError)
 
 
 def _send(database: Any, commits: list[Commit]) -> None:
-    given: dict[Statement, list[bytes]] = {}
+    given: Given = {}
     for commit in commits:
         for statement, row in commit:
             given.setdefault(statement, []).append(row)
-    statements = tuple(sorted(given, key=lambda statement: statement.rank))
-    arrays = [f"[{b','.join(given[each]).decode()}]" for each in statements]
-    counts = [len(given[each]) for each in statements if each.required]
-    if database.vendor == "postgresql" and not database.in_atomic_block:
-        _at_once(database, statements, arrays, counts)
-    else:
-        _in_turn(database, statements, arrays, counts)
-
-
-def _at_once(
-    database: Any, statements: tuple[Statement, ...], arrays: list[str], counts: list[int]
-) -> None:
-    with _borrow(database) as execute:
+    statements = tuple(sorted(given, key=_RANK))
+    if database.vendor != "postgresql" or database.in_atomic_block:
+        _in_turn(database, statements, given)
+        return
+    with _Borrowed(database) as connection:
         try:
-            execute(as_one(statements), [*arrays, *counts])
+            _at_once(connection, statements, given, len(commits) == 1)
         except psycopg.Error as error:
             if error.sqlstate != UNMET:
                 raise
             raise Conflict(statements[int(error.diag.message_detail or "")]) from None
 
 
-def _in_turn(
-    database: Any, statements: tuple[Statement, ...], arrays: list[str], counts: list[int]
-) -> None:
-    nested = database.in_atomic_block
-    with nullcontext() if nested or private.get() else _sqlite_writer, _borrow(database) as execute:
+def _at_once(connection: Any, statements: tuple[Statement, ...], given: Given, lone: bool) -> None:
+    counts = [len(given[each]) for each in statements]
+    if lone and max(counts, default=0) <= MAX_SPELLED_OUT:
+        values = [value for each in statements for row in given[each] for value in row]
+        prepared.execute(connection, tuple(zip(statements, counts, strict=True)), values)
+    else:
+        arrays = [_as_json(each, given[each]) for each in statements]
+        required = [len(given[each]) for each in statements if each.required]
+        _on_postgres(connection, as_one(statements), [*arrays, *required])
+
+
+def _as_json(statement: Statement, given: list[Row]) -> str:
+    named = [dict(zip(statement.names, row, strict=True)) for row in given]
+    return orjson.dumps(named, option=orjson.OPT_UTC_Z).decode()
+
+
+def _in_turn(database: Any, statements: tuple[Statement, ...], given: Given) -> None:
+    nested, arrays = database.in_atomic_block, [_as_json(each, given[each]) for each in statements]
+    queue = nullcontext() if nested or private.get() else _sqlite_writer
+    with queue, _Borrowed(database) as connection:
+        execute = partial(_EXECUTE[database.vendor], connection)
         execute("SAVEPOINT changes" if nested else "BEGIN IMMEDIATE", ())
         try:
-            for place, statement in enumerate(statements):
-                found = execute(statement.on(database.vendor), [arrays[place]])
-                if statement.required and len(found) != counts[place]:
+            for statement, array in zip(statements, arrays, strict=True):
+                found = execute(statement.on(database.vendor), [array])
+                if statement.required and len(found) != len(given[statement]):
                     raise Conflict(statement)
             execute("RELEASE changes" if nested else "COMMIT", ())
         except BaseException:
@@ -125,25 +129,29 @@ def _in_turn(
             raise
 
 
-@contextmanager
-def _borrow(database: Any) -> Iterator[Execute]:
-    """Joins the thread's connection if it has one, and otherwise borrows one from the pool."""
-    with database.wrap_database_errors:
-        if database.vendor == "sqlite":
-            if database.connection is None:
+class _Borrowed:
+    """The thread's connection if it has one, and otherwise one from the pool."""
+
+    def __init__(self, database: Any) -> None:
+        self.database, self.pool = database, None
+
+    def __enter__(self) -> Any:
+        database = self.database
+        with database.wrap_database_errors:
+            if database.connection is None and database.vendor == "sqlite":
                 database.connect()
-            yield partial(_on_sqlite, database.connection)
-        elif database.connection is not None:
-            yield partial(_on_postgres, database.connection)
-        else:
-            pool = database.pool
+            if database.connection is not None:
+                return database.connection
+            self.pool = pool = database.pool
             if pool.closed:
                 pool.open()
-            borrowed = pool.getconn()
-            try:
-                yield partial(_on_postgres, borrowed)
-            finally:
-                pool.putconn(borrowed)
+            self.connection = pool.getconn()
+            return self.connection
+
+    def __exit__(self, *raised: Any) -> None:
+        if self.pool:
+            self.pool.putconn(self.connection)
+        self.database.wrap_database_errors.__exit__(*raised)
 
 
 def _on_postgres(connection: Any, sql: str, params: Sequence[Any]) -> list[Row]:
@@ -159,3 +167,6 @@ def _on_sqlite(connection: Any, sql: str, params: Sequence[Any]) -> list[Row]:
         for param in params
     ]
     return list(connection.execute(in_dialect(sql, "sqlite"), values).fetchall())
+
+
+_EXECUTE = {"postgresql": _on_postgres, "sqlite": _on_sqlite}

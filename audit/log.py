@@ -9,6 +9,8 @@ from audit.events import Event, Head, Link, entry_hash, link
 from audit.statements import Change, Statement, marks
 from audit.values import canonical
 
+MAX_GROUPED_BYTES = 100_000
+
 # Moving the head takes the stream's row lock, and fails if anyone else appended first.
 MOVE_HEAD = Statement(
     "name text, before int, seq int, hash text",
@@ -65,11 +67,13 @@ def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
     end = links[-1].head
     move = MOVE_HEAD if head.seq else OPEN_STREAM
     commit = [Change(move, (end.stream, head.seq, end.seq, end.hash)), *changes]
+    size = 0
     for entry, line, salt, body, (stream, seq, _) in links:
         columns = [entry.get(name, "") for name in _COLUMNS]
         commit.append(Change(ADD_ENTRY, (stream, seq, *columns, line)))
         commit.append(Change(ADD_BODY, (stream, seq, salt, body)))
-    database.apply(commit)
+        size += len(body)
+    database.apply(commit, large=size > MAX_GROUPED_BYTES)
     return end
 
 

@@ -6,6 +6,7 @@ serves any number of commits. Both may use the placeholders in `DIALECTS`.
 
 import itertools
 import re
+from collections.abc import Iterable
 from functools import lru_cache
 from typing import Any, NamedTuple
 
@@ -34,6 +35,7 @@ DIALECTS: dict[str, dict[str, object]] = {
         "among": _Among("IN (SELECT %s FROM given)"),
     },
 }
+_AMONG = re.compile(r"{among:\w+}")
 _defined = itertools.count()
 
 
@@ -46,7 +48,7 @@ class Statement:
     def __init__(self, columns: str, sql: str, required: bool = True) -> None:
         self.columns, self.required = columns, required
         self.sql = sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING 1"
-        self.names = [column.split()[0] for column in columns.split(",")]
+        self.names, self.types = zip(*map(str.split, columns.split(",")), strict=True)
         self.rank = (not required, next(_defined))
 
     def on(self, vendor: str) -> str:
@@ -56,6 +58,15 @@ class Statement:
         else:
             given = f"SELECT {','.join(map(_on_sqlite, self.columns.split(',')))} FROM json_each(?)"
         return f"WITH given AS MATERIALIZED ({given}) {self.sql}"
+
+    def spelled_out(self, rows: int) -> str:
+        """For PostgreSQL. Takes each value as a parameter, so a lone row needs no join."""
+        values = ",".join([f"({','.join(f'CAST(? AS {type})' for type in self.types)})"] * rows)
+        sql = _AMONG.sub("IS NOT NULL", self.sql) if rows == 1 else self.sql
+        return f"WITH given ({','.join(self.names)}) AS NOT MATERIALIZED (VALUES {values}) {sql}"
+
+
+Shape = tuple[tuple[Statement, int], ...]  # A commit's statements, with their numbers of rows.
 
 
 class Change(NamedTuple):
@@ -77,13 +88,22 @@ def _on_sqlite(column: str) -> str:
 @lru_cache(maxsize=512)
 def as_one(statements: tuple[Statement, ...]) -> str:
     """For PostgreSQL. Takes each statement's rows, then the count of each required one's."""
-    parts = ",".join(f"c{n} AS ({each.on('postgresql')})" for n, each in enumerate(statements))
-    checks = ",".join(
-        f"audit_require((SELECT count(*) FROM c{n}) = CAST(? AS integer), {n})"
-        for n, each in enumerate(statements)
-        if each.required
-    )
-    return f"WITH {parts} SELECT {checks}"
+    return _joined((each, each.on("postgresql"), "CAST(? AS integer)") for each in statements)
+
+
+def as_one_spelled_out(shape: Shape) -> str:
+    """The same for a few rows, whose values it takes one by one."""
+    return _joined((each, each.spelled_out(rows), str(rows)) for each, rows in shape)
+
+
+def _joined(parts: Iterable[tuple[Statement, str, str]]) -> str:
+    tables, checks = [], []
+    for n, (statement, sql, count) in enumerate(parts):
+        tables.append(f"c{n} AS ({sql})")
+        if statement.required:
+            met = f"EXISTS (TABLE c{n})" if count == "1" else f"(SELECT count(*) FROM c{n}) = {count}"
+            checks.append(f"{met} OR audit_require(false, {n})")
+    return f"WITH {','.join(tables)} SELECT {','.join(checks)}"
 
 
 @lru_cache(maxsize=512)

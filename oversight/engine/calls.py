@@ -2,21 +2,24 @@
 
 import time
 from collections.abc import Callable
+from contextlib import suppress
 from contextvars import ContextVar
+from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from approvals.gate import gate
-from approvals.gate.journal import Journal
-from approvals.words import Effect
+from approvals.gate.journal import Journal, Released
+from approvals.words import Effect, Status
 from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json
 from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, MODELS, GuardFailed, Guarding
+from oversight.engine.overruns import Watch
 from oversight.engine.preparing import Preparation, PreviewFailed
 from oversight.engine.replay import error_text, raise_if_refused
-from oversight.engine.threads import Abandoned, Ended, attempt, awaited
+from oversight.engine.threads import Abandoned, Ended, attempt, awaited, isolated
 from oversight.errors import NotDone, ToolError
 
 if TYPE_CHECKING:
@@ -125,7 +128,16 @@ class ToolStep:
     def _run(self, intent: Event) -> None:
         function = self.replay.surroundings.tools.get(self.tool.name, self.tool.function)
         guarding = Guarding(self.frame, self.step.key, "after", self.tool.name, CODE)
-        began = time.perf_counter()
+        call, began = self._bound(function, intent), time.perf_counter()
+
+        def record(ended: Ended) -> None:
+            ending = self._ending(ended, began)
+            if "result" in ending.body:
+                self._record_result(ending, intent, guarding)
+                return
+            self.step.journal.add(ending)
+            if ending.type == "tool.error" and self.tool.repeatable:
+                self._retry_or(lambda: None)
 
         def keep_late(ended: Ended) -> None:
             late = self._ending(ended, began)
@@ -133,13 +145,25 @@ class ToolStep:
                 late.body["result"] = UNSEEN
             self.step.journal.keep_late(late)
 
-        ending = self._ending(self._attempt(function, intent, keep_late), began)
-        if "result" in ending.body:
-            self._record_result(ending, intent, guarding)
+        if self.replay.baton:  # The other branches must go on, whatever becomes of this call.
+            record(attempt(call, self.tool.timeout, keep_late))
             return
-        self.step.journal.add(ending)
-        if ending.type == "tool.error" and self.tool.repeatable:
-            self._retry_or(lambda: None)
+        # Handing each call to another thread would add a sixth to the time of a step.
+        watch = Watch(self.tool.timeout, partial(self._abandon_thread, record))
+        ended = isolated(call)()
+        if not watch.stop():
+            keep_late(ended)
+            raise Released
+        record(ended)
+
+    def _abandon_thread(self, record: Callable[[Ended], None]) -> None:
+        """The run's thread is stuck in the tool, so the run is replayed in another."""
+        try:
+            with suppress(Released):
+                record(Abandoned.after(self.tool.timeout))
+                self.replay.release(Status.QUEUED, datetime.now(UTC))
+        finally:
+            self.step.journal.let_go()
 
     def _record_result(self, ending: Event, intent: Event, guarding: Guarding) -> None:
         """Only what the guards let through reaches the flow or the log."""
@@ -170,18 +194,13 @@ class ToolStep:
             )
         self.step.journal.add(ending)
 
-    def _attempt(
-        self,
-        function: Callable[..., Any],
-        intent: Event,
-        late: Callable[[Ended], None] | None = None,
-    ) -> Ended:
+    def _bound(self, function: Callable[..., Any], intent: Event) -> Callable[[], Any]:
         def call() -> Any:
             running_key.set(intent.body["key"])
             running_in.set(self.step.journal)
             return awaited(function(**self.tool.signature.decode(intent.body["arguments"])))
 
-        return attempt(call, self.tool.timeout, late)
+        return call
 
     def _ending(self, ended: Ended, began: float) -> Event:
         took = {"ms": round((time.perf_counter() - began) * 1000)}
@@ -219,7 +238,7 @@ class ToolStep:
         if self.tool.reconcile is None:
             return cause
         look_up = self.replay.surroundings.reconciles.get(self.tool.name, self.tool.reconcile)
-        ended = self._attempt(look_up, intent)
+        ended = attempt(self._bound(look_up, intent), self.tool.timeout)
         if isinstance(ended.error, NotDone):
             if any(e.body.get("cause") in ("timeout", "crash") for e in self.step.since_settled()):
                 return f"{cause} A lookup found no effect, but the call may still be on its way."

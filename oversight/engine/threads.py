@@ -7,13 +7,13 @@ import threading
 from collections.abc import Awaitable, Callable
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import Context, ContextVar
-from functools import cache
+from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
 from django.db import close_old_connections
 
-from audit.stored_files.store import holder
+from audit.stored_files.store import Holder, holder
 
 logger = logging.getLogger(__name__)
 
@@ -32,6 +32,10 @@ class Ended(NamedTuple):
 
 class Abandoned(TimeoutError):
     """The call overran its time, and may still be running."""
+
+    @classmethod
+    def after(cls, seconds: float) -> Ended:
+        return Ended(error=cls(f"No answer within {seconds:g} s."))
 
 
 def spawn(job: Job) -> None:
@@ -60,27 +64,38 @@ def _serve(job: Job) -> None:
                 return
 
 
+def isolated(function: Callable[[], Any]) -> Callable[[], Ended]:
+    """The user's code, to be run outside any run, in whichever thread."""
+    return partial(Context().run, _call, function, holder.get())
+
+
+def _call(function: Callable[[], Any], files: Holder | None) -> Ended:
+    holder.set(files)
+    try:
+        return Ended(function())
+    except BaseException as error:
+        return Ended(error=error)
+    finally:
+        try:
+            close_old_connections()  # A connection that the call borrowed goes back to the pool.
+        except Exception:
+            logger.exception("A connection could not be closed")
+
+
 def attempt(
     function: Callable[[], Any], timeout: float, late: Callable[[Ended], None] | None = None
 ) -> Ended:
-    """Runs the user's code outside any run. `late` hears how an abandoned call ended."""
+    """Runs the user's code in another thread. `late` hears how an abandoned call ended."""
     reply: SimpleQueue[Ended] = SimpleQueue()
     first = threading.Lock()  # Taken by whichever comes first: the end, or the timeout.
-    files = holder.get()
+    call = isolated(function)
 
     def job() -> None:
-        holder.set(files)
-        try:
-            ended = Ended(function())
-        except BaseException as error:
-            ended = Ended(error=error)
-        try:
-            close_old_connections()  # A connection that the call borrowed goes back to the pool.
-        finally:
-            if first.acquire(blocking=False):
-                reply.put(ended)
-            elif late:
-                late(ended)
+        ended = call()
+        if first.acquire(blocking=False):
+            reply.put(ended)
+        elif late:
+            late(ended)
 
     spawn(job)
     with aside.get(nullcontext)():
@@ -88,7 +103,7 @@ def attempt(
             return reply.get(timeout=timeout)
         except Empty:
             if first.acquire(blocking=False):
-                return Ended(error=Abandoned(f"No answer within {timeout:g} s."))
+                return Abandoned.after(timeout)
             return reply.get()
 
 
