@@ -34,7 +34,8 @@ class Event:
 
     @property
     def type(self) -> str:
-        return str(self.entry["type"])
+        type: str = self.entry["type"]
+        return type
 
     @property
     def verdict(self) -> str | None:
@@ -60,7 +61,8 @@ class Link(NamedTuple):
 
 
 def timestamp(moment: datetime) -> str:
-    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+    text = orjson.dumps(moment.astimezone(UTC), option=orjson.OPT_UTC_Z)[1:-1].decode()
+    return text if moment.microsecond else f"{text[:-1]}.000000Z"
 
 
 def event(type: str, body: dict[str, Any], actor: str = SYSTEM, **fields: Any) -> Event:

@@ -61,20 +61,20 @@ def is_simple(value: Any) -> bool:
 
 def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
     """A copy of the value that JSON and both databases accept, with sets sorted."""
-    if is_simple(value):
+    kind = type(value)
+    if kind is not dict and is_simple(value):
         return value
     if room < 0:
         raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")
-    kind = type(value)
     # Every event passes here, so what needs no change is recognised without a call.
     if kind is dict or (kind is not list and kind is not tuple and isinstance(value, Mapping)):
-        return {
-            key if type(key) is str and key.isascii() else _key(key): item
-            if item is None or (type(item) is str and item.isascii())
-            else plain(item, form, room - 1)
-            for key, item in value.items()
-        }
-    if isinstance(value, list | tuple):
+        copy = {}
+        for key, item in value.items():
+            same = item is None or item is True or (type(item) is str and item.isascii())
+            name = key if type(key) is str and key.isascii() else _key(key)
+            copy[name] = item if same else plain(item, form, room - 1)
+        return copy
+    if isinstance(value, (list, tuple)):
         return [plain(item, form, room - 1) for item in value]
     if isinstance(value, set | frozenset):
         return sorted((plain(item, form, room - 1) for item in value), key=canonical)

@@ -14,7 +14,7 @@ from audit.values import Json
 Preview = dict[str, Json]
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Call:
     tool: str
     effect: Effect
@@ -38,7 +38,7 @@ class Guarded(NamedTuple):
     rewritten: Call | None = None
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Step:
     journal: Journal
     key: str
@@ -53,7 +53,8 @@ class Step:
 
     @property
     def last(self) -> Event | None:
-        return self.events[-1] if self.events else None
+        events = self.events
+        return events[-1] if events else None
 
     def all(self, type: str) -> list[Event]:
         return [event for event in self.events if event.type == type]
@@ -73,8 +74,11 @@ class Step:
 
     def since_settled(self) -> list[Event]:
         """The events after it was last established that the effect had not happened."""
-        ends = [n for n, event in enumerate(self.events) if event.verdict == "not_happened"]
-        return self.events[ends[-1] + 1 :] if ends else self.events
+        events = self.events
+        for place in range(len(events), 0, -1):
+            if events[place - 1].verdict == "not_happened":
+                return events[place:]
+        return events
 
     def last_attempt(self) -> Event:
         return next(filter(is_attempt, reversed(self.events)))
@@ -89,7 +93,10 @@ class Step:
 
     def open_intent(self) -> Event | None:
         """An earlier attempt whose effect is unknown."""
-        return next((e for e in reversed(self.since_settled()) if e.type == "tool.intent"), None)
+        for each in reversed(self.since_settled()):
+            if each.type == "tool.intent":
+                return each
+        return None
 
     def approval(self) -> tuple[Event, Event] | None:
         """The latest request to approve this call and its approval, unless that is spent."""

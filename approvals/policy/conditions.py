@@ -57,14 +57,19 @@ def check(source: str) -> str:
     return source
 
 
-def prepared(context: Mapping[str, Any]) -> Any:
-    """Converted once, for all the conditions that read it."""
+def prepared(context: Mapping[str, Any], sources: tuple[str, ...]) -> Any:
+    """What these conditions read of it, converted once for all of them."""
     import cel
 
     try:
-        return cel.Context(dict(context))
+        return cel.Context({name: context[name] for name in _read_by(sources)})
     except Exception:
         return context  # Each condition then fails on it in turn.
+
+
+@lru_cache(maxsize=4096)
+def _read_by(sources: tuple[str, ...]) -> list[str]:
+    return [name for name in NAMES if any(name in source for source in sources)]
 
 
 def evaluate(source: str, context: Any) -> bool | None:

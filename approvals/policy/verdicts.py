@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
@@ -107,8 +106,7 @@ _STORED = (
 )
 
 
-@dataclass(frozen=True)
-class Ruling:
+class Ruling(NamedTuple):
     """The strictest verdict among some grounds, with all the grounds that gave it."""
 
     verdict: Verdict
@@ -287,10 +285,11 @@ def _by_patterns(rules: list[Rule], subject: Subject, call: Proposal, past: Past
 
 
 def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
-    context = {"args": call.args, "facts": call.facts, "tool": call.tool}
-    context |= {"effect": call.effect.value, "flow": call.flows[-1], "root": call.flows[0]}
-    context["origins"] = call.origins or {}
-    known = conditions.prepared(context) if any(rule.when for rule in rules) else context
+    context = {"args": call.args, "facts": call.facts, "origins": call.origins or {}}
+    context |= {"tool": call.tool, "effect": call.effect.value}
+    context |= {"flow": call.flows[-1], "root": call.flows[0]}
+    sources = tuple([rule.when for rule in rules if rule.when])
+    known = conditions.prepared(context, sources) if sources else context
     return [ground for rule in rules if (ground := _match(rule, call, known, past))]
 
 
