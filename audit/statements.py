@@ -101,7 +101,9 @@ def _joined(parts: Iterable[tuple[Statement, str, str]]) -> str:
     for n, (statement, sql, count) in enumerate(parts):
         tables.append(f"c{n} AS ({sql})")
         if statement.required:
-            met = f"EXISTS (TABLE c{n})" if count == "1" else f"(SELECT count(*) FROM c{n}) = {count}"
+            met = (
+                f"EXISTS (TABLE c{n})" if count == "1" else f"(SELECT count(*) FROM c{n}) = {count}"
+            )
             checks.append(f"{met} OR audit_require(false, {n})")
     return f"WITH {','.join(tables)} SELECT {','.join(checks)}"
 

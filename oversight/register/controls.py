@@ -112,8 +112,7 @@ class _Survey:
         # With only the flow known, a condition is false just if it is false for every call there.
         places = ({"root": root, "flow": flow} for root, flow in product(self.around, self.names))
         return not rule.when or any(
-            conditions.evaluate(rule.when, conditions.prepared(place)) is not False
-            for place in places
+            conditions.evaluate(rule.when, place) is not False for place in places
         )
 
     def _guards(self) -> Iterator[Control]:

@@ -49,6 +49,24 @@ def test_an_unmet_requirement_writes_nothing(db):
     assert Entry.objects.count() == 1
 
 
+@pytest.mark.servers
+def test_a_name_is_never_cut_short_at_a_nul(db):
+    head = Head("a\0b")
+    with pytest.raises(DatabaseError):
+        log.append(head, log.chain(head, [note()]))
+    assert not Entry.objects.exists()
+
+
+def test_appends_of_any_length_go_on_after_a_rollback(db):
+    head = Head("a")
+    for length in [*range(1, 8)] * 2:
+        head = log.append(head, log.chain(head, [note("ä\"'$1?")] * length))
+        with pytest.raises(ZeroDivisionError), transaction.atomic():
+            log.record("a", note())  # The rollback discards the connection's prepared statements.
+            raise ZeroDivisionError
+    assert [each.body["text"] for each in log.read("a")] == ["ä\"'$1?"] * 56
+
+
 def test_a_record_rolls_back_with_its_transaction(db):
     with pytest.raises(ZeroDivisionError), transaction.atomic():
         log.record("a", note())

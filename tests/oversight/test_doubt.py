@@ -4,13 +4,14 @@ import threading
 from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
+from math import inf
 
 import pytest
 
 from approvals.gate.journal import claim
 from approvals.models import Run
 from audit.errors import Invalid, Stale
-from oversight import Effect, NotDone, flow, idempotency_key, tool
+from oversight import Effect, NotDone, flow, idempotency_key, playing, tool
 from oversight.engine.codecs import Signature
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
@@ -97,7 +98,9 @@ def test_a_timeout_is_in_doubt_although_the_flow_catches_everything(db):
         answer.wait()
         return "receipt"
 
-    doubtful = run(calling(bank)).approve()
+    doubtful = run(calling(bank))
+    doubtful.decide("approve")
+    playing.work(Surroundings(), inf)  # Like a worker, it leaves the stuck thread behind.
     assert (doubtful.pending.entry["kind"], doubtful.pending.body["deadline"]) == ("in_doubt", None)
     answer.set()
     [late] = wait_for(lambda: doubtful.events("step.late"))
@@ -106,6 +109,36 @@ def test_a_timeout_is_in_doubt_although_the_flow_catches_everything(db):
         doubtful.decide("not_happened")
     work()
     assert (doubtful.status, len(noted("paid"))) == ("waiting", 1)
+
+
+def test_a_thread_that_wakes_after_its_timeout_takes_no_further_step(db):
+    answer, unwound, calls = threading.Event(), threading.Semaphore(0), []
+
+    @tool(effect=Effect.READ, timeout=0.3)
+    def look(what: str) -> int:
+        calls.append(what)
+        number = len(calls)
+        if number == 1:
+            answer.wait()
+        return number
+
+    @flow(tools=[look])
+    def stubborn() -> list[int]:
+        found = []
+        try:
+            for what in ("first", "second"):
+                with suppress(BaseException):
+                    found.append(look(what))
+        finally:
+            unwound.release()
+        return found
+
+    started = start(stubborn)
+    playing.work(Surroundings(), inf)
+    answer.set()
+    assert unwound.acquire(timeout=60) and unwound.acquire(timeout=60)
+    assert (started.result, calls) == ([2, 3], ["first", "first", "second"])
+    assert [each.body["result"] for each in started.events("step.late")] == [1]
 
 
 def test_not_done_reaches_the_flow(db):
