@@ -101,6 +101,8 @@ rules:
     reason: This file may hold secrets.
   - ask: Read(~/.ssh)
     reason: This file may hold secrets.
+  - ask: Read(//**/.oversight)
+    reason: This file may hold secrets.
   - ask: Read(~/.aws)
     reason: This file may hold secrets.
   - ask: Read(~/.config/oversight)
@@ -110,6 +112,16 @@ rules:
   - ask: Edit(//**/.claude/settings*.json)
     reason: This can change what runs unasked.
   - ask: Edit(~/.config/oversight)
+    reason: This can change what runs unasked.
+  - ask: Edit(//**/.claude/skills)
+    reason: This can change what runs unasked.
+  - ask: Edit(//**/.claude/agents)
+    reason: This can change what runs unasked.
+  - ask: Edit(//**/.claude/commands)
+    reason: This can change what runs unasked.
+  - ask: Edit(//**/.claude/hooks)
+    reason: This can change what runs unasked.
+  - ask: Edit(//**/.oversight)
     reason: This can change what runs unasked.
   - ask: Edit(//**/.mcp.json)
     reason: This can change what runs unasked.

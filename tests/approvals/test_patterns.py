@@ -250,6 +250,8 @@ def test_the_starter_policy_is_quiet_for_ordinary_coding_only():
     asking += ["echo a >> ~/.bashrc", "cat .env", "cp a .git/hooks/pre-commit", "mv ~/a ."]
     assert misjudged(STARTER, "ask", asking) == {}
     assert misjudged(STARTER, "ask", ["../a", ".claude/settings.local.json"], "Write") == {}
+    assert misjudged(STARTER, "ask", [".claude/skills/a/SKILL.md", ".oversight/a"], "Write") == {}
+    assert verdict(STARTER, ".oversight/keys/session.key", "Read") == "ask"
 
 
 def test_the_starter_policy_asks_before_the_agent_gets_at_its_token():
