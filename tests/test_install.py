@@ -92,12 +92,14 @@ def wheel(tmp_path_factory):
     return next(folder.glob("*.whl"))
 
 
-def test_the_wheel_holds_every_tracked_file_under_our_own_names(wheel):
+def test_the_wheel_holds_every_file_under_our_own_names(wheel):
     with zipfile.ZipFile(wheel) as archive:
         packed = {name for name in archive.namelist() if ".dist-info/" not in name}
-    listed = subprocess.check_output(["git", "ls-files", *PACKAGES, "templates"], cwd=ROOT)
-    tracked = re.sub(r"^templates/", "oversight/templates/", listed.decode(), flags=re.M)
-    assert set(tracked.splitlines()) - packed == set()
+    files = (path for name in (*PACKAGES, "templates") for path in (ROOT / name).rglob("[!.]*"))
+    ours = {
+        str(path.relative_to(ROOT)) for path in files if path.is_file() and ".pyc" not in path.name
+    }
+    assert {re.sub(r"^templates/", "oversight/templates/", name) for name in ours} == packed
     assert {"oversight/templates/base.html", *(f"{name}/py.typed" for name in PACKAGES)} <= packed
     assert {name.partition("/")[0] for name in packed} == set(PACKAGES)
 

@@ -2,12 +2,11 @@
 
 import os
 import sys
-from importlib.metadata import version
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from oversight.site.names import clash, hidden
-from oversight.site.usage import USAGE
+from oversight.site.usage import USAGE, VERSION
 
 SHOP_FLOWS = "oversight.shop.flows"
 
@@ -17,7 +16,7 @@ def main() -> None:
         case [] | ["help" | "--help" | "-h"]:
             print(USAGE)
         case ["version" | "--version"]:
-            print(f"oversight {version('oversight')}")
+            print(f"oversight {VERSION}")
         case ["init", *rest]:
             from oversight import starter
 
