@@ -6,7 +6,7 @@ RUN /opt/oversight/bin/pip install --no-cache-dir -r /source/requirements.txt
 COPY . /source
 # Such as: --build-arg EXTRAS=traces,openai
 ARG EXTRAS=
-RUN /opt/oversight/bin/pip install --no-cache-dir -r /source/requirements.txt "/source[$EXTRAS]"
+RUN /opt/oversight/bin/pip install --no-cache-dir -r /source/requirements.txt "/source${EXTRAS:+[$EXTRAS]}"
 
 FROM python:3.11-slim-bookworm
 RUN useradd --uid 10001 --create-home oversight \

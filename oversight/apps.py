@@ -2,7 +2,7 @@ import os
 from collections.abc import Iterator
 from urllib.parse import unquote, urlsplit
 
-from django.apps import AppConfig
+from django.apps import AppConfig, apps
 from django.conf import settings
 from django.core import checks
 from django.db.models.signals import post_migrate
@@ -25,9 +25,7 @@ class OversightConfig(AppConfig):
             logs.capture_the_rest()
         checks.register(permissions.check_keys, checks.Tags.security, deploy=True)
         checks.register(permissions.check_role, checks.Tags.security, deploy=True)
-        post_migrate.connect(
-            permissions.close_database_file, sender=self.apps.get_app_config("audit")
-        )
+        post_migrate.connect(permissions.close_database_file, sender=apps.get_app_config("audit"))
         scrubbing.protect(_own_secrets())
         # A broken flow module or model name stops every command at once, before it does anything.
         registry.load(settings.OVERSIGHT_FLOWS)

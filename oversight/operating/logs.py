@@ -19,6 +19,7 @@ from audit.events import timestamp
 OURS = ("oversight.", "approvals.", "audit.")
 PLACEHOLDER = re.compile(r"%[sr]")
 ID = re.compile(r"[0-9a-f]{32}")
+WARNING = re.compile(r"[^:\n]+:\d+: \w+")  # Its file, line and class.
 MAX_CAUSES, MAX_FRAMES = 5, 20
 
 logger = logging.getLogger(__name__)
@@ -37,12 +38,15 @@ class Json(logging.Formatter):
             "message": _message(record),
             "duty": getattr(record, "duty", None),
             "route": match and match.route,
+            "status": getattr(record, "status_code", None),
             "errors": _errors(error),
         }
         return orjson.dumps({name: value for name, value in line.items() if value}).decode()
 
 
 def _message(record: logging.LogRecord) -> str:
+    if record.name == "py.warnings" and (origin := WARNING.match(record.getMessage())):
+        return origin[0]
     if not record.name.startswith(OURS):
         return ""
     given = (each if isinstance(each, str) else "" for each in record.args or ())

@@ -13,6 +13,7 @@ from approvals.accounts.users import change_user
 from approvals.models import Run
 from audit.access import operator
 from audit.pages.paging import page_of
+from tests.support import browser
 from tests.support.backend import ROOT
 
 EVERYONE = ["Monitoring", "Runs", "Shop"]
@@ -131,6 +132,14 @@ def test_the_browser_fixture_notices_a_console_error(db, site, page):
     with page.expect_console_message(lambda message: message.type == "error"):
         page.goto(f"{site}/nowhere")
     assert "404" in page.problems.pop()
+
+
+def test_the_browser_fixture_notices_a_request_to_another_host(db, site, page, monkeypatch):
+    monkeypatch.setattr(browser, "LOOPBACK", ())  # Now the site itself counts as another.
+    page.goto(f"{site}/healthz")
+    assert page.problems.pop(0) == f"Request: {site}/healthz"
+    page.close()
+    page.problems.clear()
 
 
 def test_the_page_in_the_manual_renders(cast):

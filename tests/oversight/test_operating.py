@@ -31,6 +31,7 @@ def failing():
     return reply.json()["failing"]
 
 
+@pytest.mark.once
 def test_health_turns_red_when_no_worker_takes_a_wake_up(db, processes):
     assert failing() == ["workers"]
     worker = processes.start("worker")
@@ -135,6 +136,7 @@ def test_warnings_and_uncaught_errors_are_json_too(db, processes):
     ended = processes.run("shell", "-v0", "-c", UNCAUGHT, OVERSIGHT_LOG_FORMAT="json")
     lines = [orjson.loads(line) for line in ended.stderr.splitlines()]
     assert [line["level"] for line in lines] == ["WARNING", "ERROR", "CRITICAL"]
+    assert lines[0]["message"] == "<string>:7: UserWarning"
     assert PERSON not in ended.stderr
 
 
