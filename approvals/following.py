@@ -5,12 +5,12 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Max
+from django.db.models import Max, OuterRef, Subquery
 
 from approvals.models import Bookmark
 from audit import sealer
 from audit.errors import Refused
-from audit.models import Leaf, Unsealed
+from audit.models import Entry, Leaf, Unsealed
 
 BATCH = 2000  # Leaves.
 
@@ -41,12 +41,10 @@ class Follower:
     def read_on(self) -> int:
         """One batch. Returns how many leaves the index covers."""
         start = self._position()
-        leaves = Leaf.objects.filter(index__gte=start).order_by("index")
-        batch = list(leaves.values_list("index", "entry_id", "entry__type")[:BATCH])
-        if not batch:
+        end = min(start + BATCH, _sealed())
+        if end <= start:
             return start
-        store = self.prepare({entry: leaf for leaf, entry, type in batch if type in self.types})
-        end: int = batch[-1][0] + 1
+        store = self.prepare(leaves_of(self.types, start, end))
         with transaction.atomic():
             # Of two readers of one batch, the database lets one move the bookmark.
             if Bookmark.objects.filter(name=self.bookmark, position=start).update(position=end):
@@ -55,6 +53,13 @@ class Follower:
 
     def _position(self) -> int:
         return Bookmark.objects.get_or_create(name=self.bookmark)[0].position
+
+
+def leaves_of(types: Collection[str], start: int, end: int) -> dict[int, int]:
+    """By the entry's id. With a join, the database would read every such entry in the log."""
+    type = Subquery(Entry.objects.filter(id=OuterRef("entry_id")).values("type"))
+    leaves = Leaf.objects.filter(index__gte=start, index__lt=end).alias(type=type)
+    return dict(leaves.filter(type__in=types).values_list("entry_id", "index"))
 
 
 def _sealed() -> int:

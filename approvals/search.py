@@ -13,6 +13,7 @@ from django.db import transaction
 from django.db.models import Exists, Max, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
+from approvals.following import leaves_of
 from approvals.models import Bookmark, Run, RunWord
 from approvals.words import stream_of
 from audit.erasure import lock
@@ -74,9 +75,7 @@ def forget(streams: Sequence[str], **details: Any) -> None:
 
 def _names_between(start: int, stop: int) -> dict[str, Event]:
     """The latest `run.named` of each stream."""
-    leaves = Leaf.objects.filter(index__gte=start, index__lt=stop)
-    # Filtered here: given the type, the database would read every name in the log.
-    ids = [id for id, type in leaves.values_list("entry", "entry__type") if type == "run.named"]
+    ids = leaves_of(["run.named"], start, stop)
     named = Entry.objects.filter(id__in=ids).with_bodies().order_by("seq")
     return {entry.stream: entry.event() for entry in named}
 

@@ -31,7 +31,7 @@ def execute(connection: psycopg.Connection[Any], shape: Shape, values: Sequence[
     if name not in known:
         _check(connection.pgconn.prepare(name, sql))
         known.add(name)
-    params = [None if value is None else str(value).encode() for value in values]
+    params: list[Any] = [None if value is None else str(value).encode() for value in values]
     try:
         _check(connection.pgconn.exec_prepared(name, params, formats))
     except errors.InvalidSqlStatementName:  # psycopg deallocates everything after a rollback.

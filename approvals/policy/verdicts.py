@@ -285,8 +285,8 @@ def _by_patterns(rules: list[Rule], subject: Subject, call: Proposal, past: Past
 
 
 def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
-    context = {"args": call.args, "facts": call.facts, "origins": call.origins or {}}
-    context |= {"tool": call.tool, "effect": call.effect.value}
+    context: dict[str, Json] = {"args": call.args, "facts": call.facts}
+    context |= {"origins": call.origins or {}, "tool": call.tool, "effect": call.effect.value}
     context |= {"flow": call.flows[-1], "root": call.flows[0]}
     sources = tuple([rule.when for rule in rules if rule.when])
     known = conditions.prepared(context, sources) if sources else context

@@ -26,6 +26,7 @@ from audit.commands import prepare_database
 from audit.models import Entry, Unsealed
 from bench.systems.oversight_flows import follow, policy
 from bench.work import Play, Setup, Work, approving, require
+from oversight.site import collector
 
 PAGE = 50
 PATIENCE = 60
@@ -117,4 +118,5 @@ class Driver:
 def playing(work: Work, setup: Setup) -> Iterator[Play]:
     driver = Driver(work, setup)
     driver.launch_workers()
+    collector.settle()  # As in the web process, whose part this one plays.
     yield driver.play

@@ -20,7 +20,7 @@ class Watch:
     """Unless it is stopped in time, `overrun` runs in another thread, in the caller's context."""
 
     def __init__(self, seconds: float, overrun: Job) -> None:
-        self._overrun = partial(copy_context().run, overrun)
+        self._overrun: Job = partial(copy_context().run, overrun)
         self._handling = threading.Lock()
         self._handling.acquire()
         _watched[self] = deadline = time.monotonic() + seconds

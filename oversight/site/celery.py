@@ -1,6 +1,5 @@
 """The Celery app. A message only says "look in the database", so none can be lost or doubled."""
 
-import gc
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -18,6 +17,7 @@ from oversight.engine.worker import Worker
 from oversight.evals import evaluating
 from oversight.guidance import guidance_from
 from oversight.operating import health
+from oversight.site import collector
 from oversight.site.wake_ups import wake
 
 SHUTDOWN_SECONDS = 60
@@ -73,8 +73,7 @@ def _keep_our_logging(**_: Any) -> None:
 
 @signals.worker_ready.connect
 def _look_at_once(**_: Any) -> None:
-    gc.freeze()  # Loaded code is never garbage, so the collector need not walk it.
-    gc.set_threshold(20_000)
+    collector.settle()
     wake()
 
 

@@ -64,8 +64,9 @@ if env.str("DATABASE_URL", ""):
     _options = _database.get("OPTIONS", {})
     _database["OPTIONS"] = {
         **_options,
-        # A prepared statement keeps its plan: one made for a small table would go on scanning.
-        "options": f"-c enable_seqscan=off -c jit=off -c plan_cache_mode=force_generic_plan {_options.get('options', '')}",
+        # A prepared statement is planned once. A plan made for a small table must not scan it.
+        "options": "-c plan_cache_mode=force_generic_plan -c enable_seqscan=off -c jit=off "
+        + _options.get("options", ""),
         "pool": {"min_size": 1, "max_size": env.int("OVERSIGHT_POOL_SIZE", 10), "timeout": 10},
         "prepare_threshold": 5,
     }

@@ -1,7 +1,7 @@
 from typing import Any
 
 from audit import commands
-from oversight.site import scheduler
+from oversight.site import collector, scheduler
 from oversight.site.supervisor import stop_signal
 
 
@@ -10,4 +10,5 @@ class Command(commands.Command):
 
     def handle(self, *args: Any, **options: Any) -> None:
         commands.prepare_database()
+        collector.settle()
         scheduler.run(stop_signal())
