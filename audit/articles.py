@@ -1,5 +1,7 @@
 """The paragraphs of the EU AI Act that events can be evidence for, in our own short words."""
 
+from functools import lru_cache
+
 from django.utils.translation import gettext_noop
 
 from audit.types import TYPES
@@ -63,6 +65,7 @@ def within(paragraph: str, part: str) -> bool:
     return paragraph == part or paragraph.startswith(f"{part}(")
 
 
+@lru_cache  # The log's filter bar asks for each article and paragraph.
 def types_for(part: str) -> list[str]:
     return [name for name, each in TYPES.items() if any(within(p, part) for p in each.paragraphs)]
 

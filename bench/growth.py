@@ -38,12 +38,16 @@ def tour(on: Servers | None, options: Namespace, everything: bool) -> Figures:
 
 
 def _visit(parts: dict[str, Part], name: str, options: Namespace) -> Figures:
-    rounds = options.commands if name.startswith("oversight ") else options.requests
-    # The first warms up.
-    _, *times = ([part.ask("time", name) for part in parts.values()] for _ in range(rounds + 1))
+    def once() -> list[float]:
+        return [part.ask("time", name) for part in parts.values()]
+
+    command = name.startswith("oversight ")  # A process of its own, so it has nothing to warm up.
+    if not command:
+        once()
+    times = [once() for _ in range(options.commands if command else options.requests)]
     small, large = map(spread, zip(*times, strict=True))
     figures = {"small": small, "large": large, "ratio": round(large["median"] / small["median"], 2)}
-    if not name.startswith("oversight "):
+    if not command:
         figures["rows"] = {size: part.ask("rows", name) for size, part in parts.items()}
     return figures
 

@@ -7,14 +7,26 @@ from datetime import UTC, datetime
 from itertools import accumulate
 from typing import Any
 
-from django.db.models import Case, Count, Exists, F, Max, OuterRef, Q, QuerySet, Value, When
+from django.db.models import (
+    Case,
+    Count,
+    Exists,
+    F,
+    Max,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Value,
+    When,
+)
 from django.db.models.functions import Concat, StrIndex
 from django.db.models.lookups import GreaterThan
 
 from approvals.attention import votes
 from approvals.attention.statistics import median
 from approvals.attention.votes import APPROVED, EDITED, KINDS, REJECTED
-from approvals.models import Checkpoint, Vote
+from approvals.models import Checkpoint, Run, Vote
 from approvals.words import CheckpointStatus, stream_of
 from audit.reports import teams
 from audit.reports.forms import EARLIEST
@@ -26,6 +38,7 @@ SECONDS = (5, 10, 30, 120)
 ENOUGH = 20  # Decisions, before a rule is named.
 NEARLY_ALWAYS = 0.9
 MOST_NAMED = 20
+DRILL = "drill"  # Counted as a kind of its own, and in no stretch.
 
 
 class Sum:
@@ -57,13 +70,14 @@ class Counting:
             # Unlike `contains`, this tells capitals apart on SQLite too.
             places = (StrIndex("flows", Value(f",{flow},")) for flow in scope.flows)
             rows = rows.filter(Q(*(GreaterThan(each, 0) for each in places), _connector=Q.OR))
-        self.real, self.drills = rows.filter(drill=False), rows.filter(drill=True)
-        self.people = _sums(self.real, "actor")
+        self.rows, self.real = rows, rows.filter(drill=False)
+        [self.people] = _sums(self.real, F("actor"))
 
     def figures(self) -> dict[str, Json]:
         """Nothing here is about one person."""
-        kinds, everyone = _sums(self.real, "kind"), Sum(self.people.values())
-        stretches = _sums(self.real.annotate(stretch=_stretch()), "stretch")
+        kind = Case(When(drill=True, then=Value(DRILL)), default=F("kind"))
+        kinds, stretches = _sums(self.rows, kind, _stretch())
+        everyone = Sum(self.people.values())
         spans = Counter[int]()
         for seconds, count in everyone.seconds.items():
             spans[sum(seconds > most for most in SECONDS)] += count
@@ -77,7 +91,7 @@ class Counting:
                 for team, members in teams.at_end_of(self.scope, among={*self.people}).items()
             ],
             "rules": self._waved_through(),
-            "drills": Sum(_sums(self.drills, "kind").values()).plain(),
+            "drills": kinds[DRILL].plain(),
             **_backlog(self.scope),
         }
 
@@ -91,20 +105,21 @@ class Counting:
         return [*named[:MOST_NAMED]]
 
 
-def _sums(rows: QuerySet[Vote], by: str) -> defaultdict[Any, Sum]:
-    sums = defaultdict[Any, Sum](Sum)
-    for key, outcome, seconds, count in rows.values_list(by, "outcome", "seconds").annotate(
-        count=Count("*")
-    ):
-        sums[key].outcomes[outcome] += count
-        if seconds is not None:
-            sums[key].seconds[seconds] += count
-    return sums
+def _sums(rows: QuerySet[Vote], *by: F | Case) -> list[defaultdict[Any, Sum]]:
+    """The votes split in each of these ways, from one pass over them."""
+    splits = [defaultdict[Any, Sum](Sum) for _ in by]
+    counted = rows.values_list("outcome", "seconds", *by).annotate(count=Count("*"))
+    for outcome, seconds, *keys, count in counted:
+        for sums, key in zip(splits, keys, strict=True):
+            sums[key].outcomes[outcome] += count
+            if seconds is not None:
+                sums[key].seconds[seconds] += count
+    return splits
 
 
 def _stretch() -> Case:
     ends = (When(place__lte=last, then=Value(each)) for each, last in enumerate(PLACES))
-    return Case(*ends, default=Value(len(PLACES)))
+    return Case(When(drill=True, then=Value(-1)), *ends, default=Value(len(PLACES)))
 
 
 def _backlog(scope: Scope) -> dict[str, Json]:
@@ -117,7 +132,10 @@ def _backlog(scope: Scope) -> dict[str, Json]:
 
     rows = Checkpoint.objects.filter(
         Q(closed=None) | Q(closed__gte=scope.start), opened__lt=scope.end
-    ).exclude(run__drill=True)
+    )
+    # A join would read every run, and this only those of the few checkpoints that count.
+    drill = Run.objects.filter(id=OuterRef("run_id")).values("drill")
+    rows = rows.alias(drill=Subquery(drill)).filter(drill=False)
     rows = rows.exclude(groups=",@requester,")  # Those wait for a customer, not for a reviewer.
     # Most are decided in the span in which they opened, and change neither figure.
     spans = rows.annotate(first=span("opened"), last=span("closed")).filter(

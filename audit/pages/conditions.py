@@ -5,8 +5,9 @@ from datetime import date, datetime, time
 from typing import Any
 
 import orjson
-from django.db.models import Exists, OuterRef, Q, TextField
-from django.db.models.functions import Cast
+from django.db.models import Exists, OuterRef, Q, TextField, Value
+from django.db.models.functions import Cast, StrIndex
+from django.db.models.lookups import GreaterThan
 from django.utils import timezone
 
 from audit.articles import types_for
@@ -31,6 +32,7 @@ ENDINGS = ("completed", "rejected", "denied", "expired", "stopped", "failed", "b
 KINDS = ("plan", "action", "result", "question", "in_doubt")
 CONTROL = "control"
 RARE = 2000  # Entries. So few are sorted faster than they are found in the order of time.
+SAMPLE, COMMON = 100, 10  # The latest checkpoints, and how many of them make a kind common.
 
 
 def outcome_of(type: str, verdict: str) -> str:
@@ -59,8 +61,13 @@ def _outcome(outcome: str) -> Q:
 
 def _kind(kind: str) -> Q:
     # Entries are canonical, and a quote inside a value is escaped, so only the field matches.
-    checkpoints = [name for name in TYPES if name.startswith("checkpoint.")]
-    return Q(type__in=checkpoints, line__contains=f'"kind":"{kind}"')
+    field = f'"kind":"{kind}"'
+    of_checkpoints = Q(type__in=[name for name in TYPES if name.startswith("checkpoint.")])
+    opened = Entry.objects.filter(type="checkpoint.opened").order_by("-time")
+    if sum(field in line for line in opened.values_list("line", flat=True)[:SAMPLE]) >= COMMON:
+        # PostgreSQL takes every LIKE to be rare, and would read all checkpoints to sort a few.
+        return of_checkpoints & Q(GreaterThan(StrIndex("line", Value(field)), 0))
+    return of_checkpoints & Q(line__contains=field)
 
 
 def _flows(names: Sequence[str]) -> Q:

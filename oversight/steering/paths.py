@@ -12,7 +12,7 @@ from approvals.inbox.nesting import AGENT, FORK, Nesting, in_order
 from approvals.models import Run
 from approvals.words import Effect, Kind, Status, stream_of
 from audit.language import gettext_noop
-from audit.models import Entry, Stream
+from audit.models import Entry, EntryQuerySet, Stream
 from audit.subjects import covering
 from oversight.engine.replay import ASIDE
 
@@ -79,13 +79,19 @@ def paths_of(flow: str) -> Paths:
 
 def _latest_streams(flow: str) -> list[str]:
     started = Run.objects.filter(flow=flow).order_by("-id").values_list("id", flat=True)
-    latest = Entry.objects.order_by("-time")
-    inside = latest.filter(flow=flow).values_list("stream", flat=True)
+    inside = _latest("flow", flow).values_list("stream", flat=True)
     # A nested flow that takes no step leaves only this trace, and in its caller's name.
-    entered = latest.filter(type="flow.entered").values_list("stream", "line")
+    entered = _latest("type", "flow.entered").values_list("stream", "line")
     streams = {*map(stream_of, started[:MAX_RUNS]), *inside[:MAX_SEARCHED]}
     streams |= {stream for stream, line in entered[:MAX_SEARCHED] if f'"nested":"{flow}"' in line}
     return sorted((s for s in streams if s.startswith(stream_of(""))), reverse=True)[:MAX_RUNS]
+
+
+def _latest(column: str, value: str) -> EntryQuerySet:
+    """As a range, or PostgreSQL would walk back through all entries in the hope of matches."""
+    return Entry.objects.filter(**{f"{column}__range": (value, value)}).order_by(
+        f"-{column}", "-time"
+    )
 
 
 def _read(streams: list[str]) -> Iterator[Entries]:
