@@ -1,13 +1,15 @@
 """One file with the database and its keys, as of one moment (docs/recovery.md)."""
 
 import json
-import zlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import UTC, datetime
+from lzma import LZMAError
 from pathlib import Path
-from zipfile import ZIP_DEFLATED, BadZipFile, ZipFile
+from typing import IO
+from zipfile import ZIP_DEFLATED, ZipFile
 
+from django.core.exceptions import ValidationError
 from django.db import connection
 
 from audit import commands, key_files, keys, log, sealer
@@ -17,6 +19,7 @@ from audit.errors import Invalid, Refused
 from audit.events import event, timestamp
 from audit.export import STREAM, write_lines
 from audit.exports.files import creating
+from audit.proof.archive import ZIP_ERRORS
 from audit.proof.notes import Seal
 from oversight.recovery import tables
 
@@ -56,16 +59,34 @@ def opened(path: Path) -> Iterator[ZipFile]:
     """Reads it through first, so that a damaged one is refused before anything is changed."""
     with ExitStack() as stack:
         try:
-            zip = stack.enter_context(ZipFile(path))
-            if MANIFEST not in zip.namelist():
-                raise Invalid(f"{path} is not from `oversight backup`. An export is no backup.")
-            if member := zip.testzip():
-                raise Invalid(f"{path} is damaged in {member}.")
+            file = stack.enter_context(path.open("rb"))
         except OSError as error:
             raise Refused(f"{path} cannot be read: {error.strerror}.") from None
-        except (BadZipFile, EOFError, zlib.error) as error:
+        try:
+            zip = stack.enter_context(ZipFile(file))
+            damaged = MANIFEST in zip.namelist() and zip.testzip()
+        except (*ZIP_ERRORS, LZMAError) as error:
             raise Invalid(f"{path} is cut short, damaged or no backup: {error}.") from None
+        if MANIFEST not in zip.namelist():
+            raise Invalid(f"{path} is not from `oversight backup`. An export is no backup.")
+        if damaged:
+            raise Invalid(f"{path} is damaged in {damaged}.")
+        for name in KEYS:
+            with member(zip, key_member(name)):
+                pass
         yield zip
+
+
+@contextmanager
+def member(zip: ZipFile, name: str) -> Iterator[IO[bytes]]:
+    """A backup that was unpacked, changed and packed again has valid checksums."""
+    if name not in zip.namelist():
+        raise Invalid(f"The backup lacks {name}.")
+    try:
+        with zip.open(name) as content:
+            yield content
+    except (KeyError, TypeError, ValueError, ValidationError):
+        raise Invalid(f"{name} in the backup is not as `oversight backup` wrote it.") from None
 
 
 def key_member(name: str) -> str:

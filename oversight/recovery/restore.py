@@ -25,7 +25,14 @@ from audit.proof.handovers import succession
 from audit.proof.merkle import Frontier
 from audit.proof.notes import BadNote, Seal, SignerKey, VerifierKey, open_seal
 from oversight.recovery import tables
-from oversight.recovery.backup import MANIFEST, SESSION_KEY, key_member, opened, table_member
+from oversight.recovery.backup import (
+    MANIFEST,
+    SESSION_KEY,
+    key_member,
+    member,
+    opened,
+    table_member,
+)
 
 REASON = gettext_noop("Oversight was restored from a backup.")
 HOLD = f"{REASON} Place again the holds made since, and then release this one."
@@ -46,13 +53,16 @@ def restore(path: Path, last_seal: bytes | None, signer: VerifierKey | None = No
     """All of it commits together. `signer` is for a seal by a key that is newer than the backup."""
     with opened(path) as zip:
         _require_unused_keys()
-        manifest = json.loads(zip.read(MANIFEST))
-        old = SignerKey.parse(zip.read(key_member(keys.SEAL_KEY)).decode())
+        with member(zip, MANIFEST) as content:
+            manifest = json.load(content)
+            made, migrations = manifest["made"], [*map(str, manifest["migrations"])]
+        with member(zip, key_member(keys.SEAL_KEY)) as content:
+            old = SignerKey.parse(content.read().decode())
         kept = open_seal(zip.read(key_member(keys.LAST_SEAL)), old.verifier())
-        tables.require_fit(manifest["migrations"], "The backup")
+        tables.require_fit(migrations, "The backup")
         with tables.filling():
             for name, table in tables.every().items():
-                with zip.open(table_member(name)) as lines:
+                with member(zip, table_member(name)) as lines:
                     tables.load(table, lines)
             sealer.sealed_tree(kept, sealer.query(sealer.TREE_SIZE)[0][0])
             known = succession(rotation.handovers(kept), old.verifier()).keys
@@ -64,7 +74,7 @@ def restore(path: Path, last_seal: bytes | None, signer: VerifierKey | None = No
             done = (*_mark_runs(), _end_access(), _hold_erasures())
             for name in (key_files.HASH_KEY, SESSION_KEY):
                 write_private(key_files.path(name), zip.read(key_member(name)))
-            made, outside = manifest["made"], last_seal is not None
+            outside = last_seal is not None
             key = rotation.change_origin(operator, old, kept, cited, made=made, outside=outside)
     return Restored(made, kept, cited, key, *done)
 

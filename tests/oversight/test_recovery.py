@@ -29,6 +29,7 @@ from oversight.recovery.backup import back_up
 from oversight.recovery.restore import restore
 from oversight.register import firings
 from oversight.undo.writes import Fate, writes_in
+from tests.audit.exports import zipped
 from tests.audit.test_report import missing, report
 from tests.support.driving import publish, reviewer, run, start, work
 from tests.support.flows import mailing, pay, payment, repayment, send_mail
@@ -310,6 +311,16 @@ def test_bad_input_is_refused_and_leaves_room_for_another_try(disaster):
     (folder / "short.zip").write_bytes(whole[:-200])
     place = ZipFile(disaster.file).getinfo("tables/audit_body.jsonl").header_offset + 200
     (folder / "flipped.zip").write_bytes(whole[:place] + bytes(4) + whole[place + 4 :])
+    with ZipFile(disaster.file) as zip:
+        members = {name: zip.read(name) for name in zip.namelist()}
+    for file, name, content in [
+        ("keyless.zip", "keys/session.key", None),
+        ("tableless.zip", "tables/audit_body.jsonl", None),
+        ("edited.zip", "tables/approvals_run.jsonl", b"{}\n"),
+        ("undated.zip", "backup.json", b"[]"),
+    ]:
+        repacked = [each for each in (members | {name: content}).items() if each[1] is not None]
+        (folder / file).write_bytes(zipped(repacked).getvalue())
 
     def refused(*arguments):
         with pytest.raises(CommandError) as refusal:
@@ -331,6 +342,10 @@ def test_bad_input_is_refused_and_leaves_room_for_another_try(disaster):
         ("An export is no backup", "export.zip", "seal.txt"),
         ("cut short", "short.zip", "seal.txt"),
         ("damaged", "flipped.zip", "seal.txt"),
+        ("lacks keys/session.key", "keyless.zip", "seal.txt"),
+        ("lacks tables/audit_body.jsonl", "tableless.zip", "seal.txt"),
+        ("approvals_run.jsonl in the backup is not as", "edited.zip", "seal.txt"),
+        ("backup.json in the backup is not as", "undated.zip", "seal.txt"),
         ("line ends", "backup.zip", "crlf.txt"),
     ]:
         assert cause in refused("restore", folder / file, "--last-seal", folder / seal)
