@@ -16,7 +16,8 @@ from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
 from tests.support.backend import ROOT
-from tests.support.remote import Remote
+from tests.support.programs import program
+from tests.support.remote import PLAIN, Remote
 from tests.support.servers import free_port, wait_for
 from tests.support.terminal import terminal
 
@@ -136,14 +137,14 @@ def test_the_installed_wheel_completes_a_refund_and_opens_nothing_in_the_checkou
         assert [reviewer.approve(run)["kind"] for _ in range(2)] == ["plan", "action"]
         assert "We have refunded €12.50" in str(agent.at_rest(run)["result"])
 
-        with httpx2.Client(base_url=url, trust_env=False, timeout=60) as browser:
+        with httpx2.Client(base_url=url, **PLAIN) as browser:
             page = browser.get("/sign-in", headers={"Accept-Language": "de"}).text
             assert "Anmelden" in page
             parts = re.findall(r'"(/static/[^"#]+)', page)
             assert {".css", ".js", ".svg"} <= {Path(part).suffix for part in parts}
             assert {browser.get(part).status_code for part in parts} == {200}
         typed("oversight audit report --language de --out report.pdf")
-        assert "Zusammenfassung" in typed("pdftotext report.pdf -")
+        assert "Zusammenfassung" in typed(f"{program('pdftotext')} report.pdf -")
 
         proxy = f"oversight mcp-proxy --name n --url {url} --upstream {url}"
         assert "needs the extra" in typed(f"OVERSIGHT_TOKEN=ovs_x {proxy} || true")

@@ -30,7 +30,7 @@ def test_the_tutorial_pays_what_was_approved_and_proves_it(tmp_path):
         assert blocks(PAGE, "python")[0] in (project / "invoices.py").read_text()
         assert blocks(PAGE, "yaml")[0] in (project / "policy.yaml").read_text()
 
-        typed(serve)
+        assert "warning" not in typed(serve)
         url = f"http://127.0.0.1:{port}"
         rita, bot = (
             Remote(url, re.search(r"ovs_\S+", typed(line))[0])
@@ -45,6 +45,8 @@ def test_the_tutorial_pays_what_was_approved_and_proves_it(tmp_path):
 
         statuses = [bot.at_rest(run)["status"] for run in RUN.findall(typed(get_round))]
         assert statuses == re.findall(r"^\| 47\d\d \| `(\w+)`", (ROOT / PAGE).read_text(), re.M)
+        (repeat,) = rita("/checkpoints?status=pending")["items"]
+        assert repeat["preview"]["rows"][0]["before"] == "€200.00"
         assert "Verified" in typed(prove)
     assert (project / "report.pdf").read_bytes().startswith(b"%PDF")
     assert len((project / "payments.csv").read_text().splitlines()) == 2

@@ -14,7 +14,7 @@ SHOP_FLOWS = "oversight.shop.flows"
 def main() -> None:
     match arguments := sys.argv[1:]:
         case [] | ["help" | "--help" | "-h"]:
-            print(USAGE)
+            sys.stdout.write(USAGE)
         case ["version" | "--version"]:
             print(f"oversight {VERSION}")
         case ["init", *rest]:

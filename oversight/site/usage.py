@@ -38,4 +38,5 @@ Operate
 
 `oversight COMMAND --help` lists a command's options, and `oversight --version` the version.
 `oversight help --commands` also lists Django's own commands.
-OVERSIGHT_FLOWS names your flow modules. Data and keys go to OVERSIGHT_HOME, or ./.oversight."""
+OVERSIGHT_FLOWS names your flow modules. Data and keys go to OVERSIGHT_HOME, or ./.oversight.
+"""

@@ -14,12 +14,12 @@ Wrote {names} in {folder}. Next:
   cd {quoted}
   python -m pip install pytest && python -m pytest
   export OVERSIGHT_FLOWS=invoices
-  oversight policy load policy.yaml
   oversight user add rita --role reviewer --group finance
   oversight user add bot --role agent
+  oversight policy load policy.yaml
   export TOKEN=$(oversight token add bot)
   oversight serve &
-  curl --retry 30 --retry-connrefused --retry-delay 1 http://127.0.0.1:8000/api/v1/runs \\
+  curl -s --retry 60 --retry-connrefused --retry-delay 1 http://127.0.0.1:8000/api/v1/runs \\
     -H "Authorization: Bearer $TOKEN" -H "Content-Type: application/json" -d '{{
       "flow": "settle_invoice",
       "input": {{"supplier": "acme", "text": "Invoice 4711. Total: 240.00 EUR"}}}}'

@@ -1,8 +1,13 @@
 """The HTTP API of a server in another process."""
 
+import time
+
 import httpx2
 
 from tests.support.servers import wait_for
+
+# For plain HTTP on loopback: no proxy, and no time spent on loading certificates.
+PLAIN = {"trust_env": False, "verify": False, "timeout": 60}
 
 
 class Remote:
@@ -10,10 +15,11 @@ class Remote:
         self.url, self.headers = f"{url}/api/v1", {"Authorization": f"Bearer {token}"}
 
     def __call__(self, path, body=None):
+        if body is None:
+            time.sleep(0.1)  # Polling takes the processor from the server that it waits for.
         method = "GET" if body is None else "POST"
-        reply = httpx2.request(
-            method, self.url + path, json=body, headers=self.headers, timeout=60, trust_env=False
-        )
+        with httpx2.Client(headers=self.headers, **PLAIN) as client:
+            reply = client.request(method, self.url + path, json=body)
         assert reply.is_success, reply.text
         return reply.json()
 

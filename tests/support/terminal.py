@@ -30,7 +30,9 @@ def terminal(folder, programs):
         before = len(screen.read_text())
         shell.stdin.write(f"{lines}\necho '<done>'\n".encode())
         shell.stdin.flush()
-        wait_for(lambda: shell.poll() is not None or "<done>" in screen.read_text()[before:], lines)
+        wait_for(
+            lambda: shell.poll() is not None or "<done>" in screen.read_text()[before:], lines, 240
+        )
         assert shell.poll() is None, screen.read_text()
         return screen.read_text()[before:].replace("<done>\n", "")
 
