@@ -47,9 +47,9 @@ def _intents_later(commit: Any) -> Any:
 
 
 def _errors_ignored(apply: Any) -> Any:
-    def ignoring(changes: Any) -> None:
+    def ignoring(*arguments: Any, **named: Any) -> None:
         with suppress(Error):
-            apply(changes)
+            apply(*arguments, **named)
 
     return ignoring
 

@@ -21,6 +21,7 @@ IDLE_SECONDS = 60
 _starting_loop = threading.Lock()
 Job = Callable[[], None]
 _idle: list[SimpleQueue[Job]] = []
+calling: set[int] = set()  # The threads that are in a tool, a model or other such code now.
 # In a parallel branch: lets the others go on while this one waits for a call.
 aside: ContextVar[Callable[[], AbstractContextManager[None]]] = ContextVar("aside")
 
@@ -71,11 +72,13 @@ def isolated(function: Callable[[], Any]) -> Callable[[], Ended]:
 
 def _call(function: Callable[[], Any], files: Holder | None) -> Ended:
     holder.set(files)
+    calling.add(thread := threading.get_ident())
     try:
         return Ended(function())
     except BaseException as error:
         return Ended(error=error)
     finally:
+        calling.discard(thread)
         try:
             close_old_connections()  # A connection that the call borrowed goes back to the pool.
         except Exception:

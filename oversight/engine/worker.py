@@ -17,6 +17,10 @@ from oversight.engine.replay import Surroundings
 logger = logging.getLogger(__name__)
 
 BATCH = 16
+# Runs that wait for this process or the database, and not for a call. More would finish no sooner,
+# and a crash leaves in doubt every write whose result waits its turn to be committed.
+CROWD = 24
+CROWD_PATIENCE = 0.25  # Then it claims all the same, so that slow flow code holds up no other run.
 DRAIN_SECONDS = 30
 POLL_SECONDS = 0.25
 # The pauses between looks after the last claim, while wake-ups are being spaced out.
@@ -47,9 +51,14 @@ class Worker:
                 return
 
     def _drain(self, until: float) -> bool:
-        lingering = iter(LINGER)
+        lingering, looked = iter(LINGER), time.monotonic()
         while time.monotonic() < until and not self.surroundings.closing.is_set():
             self._nudged.clear()
+            crowded = len(self._active) - len(threads.calling) > CROWD
+            if crowded and time.monotonic() - looked < CROWD_PATIENCE:
+                self._nudged.wait(LINGER[0])
+                continue
+            looked = time.monotonic()
             room = min(self.capacity - len(self._active), BATCH)
             claimed = claim(room, self.lease) if room > 0 else []
             for journal in claimed:
