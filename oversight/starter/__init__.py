@@ -47,7 +47,7 @@ def _write(folder: Path) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in FILES:
         with (folder / name).open("xb") as file:
-            file.write((HERE / f"{name}.txt").read_bytes())
+            file.write((HERE / f"{name}-tpl").read_bytes())
     try:
         with (folder / ".gitignore").open("x") as ignore:
             ignore.write(IGNORE)
