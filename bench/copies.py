@@ -5,10 +5,10 @@ A copy has ids, times, salts and hashes of its own, so the log still verifies.
 
 import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ProcessPoolExecutor
 from datetime import UTC, datetime, timedelta
-from itertools import cycle, islice
+from functools import partial
 from multiprocessing import get_context
 from typing import Any
 
@@ -29,6 +29,8 @@ from oversight.register import firings
 
 RUNS_IN_A_COMMIT = 1000
 CUSTOMERS = 5000
+FEW = 10_000  # Runs.
+PROCESSES = 2
 FOLLOWERS = (firings.follower, index.follower, votes.follower)
 
 Rows = dict[type[Model], list[dict[str, Any]]]
@@ -68,23 +70,35 @@ _REPEATED = ("type", "actor", "root", "flow", "tool", "verdict")
 
 def copy_runs(originals: Sequence[Original], count: int, period: timedelta) -> None:
     """Takes the originals in turn, and spreads the copies over the period that has just ended."""
-    first, turns = datetime.now(UTC) - timedelta(minutes=1) - period, enumerate(cycle(originals))
-    customers = [subject_key(f"customer {number}") for number in range(CUSTOMERS)]
-    for done in range(0, count, RUNS_IN_A_COMMIT):
-        rows: Rows = defaultdict(list)
-        for number, original in islice(turns, min(RUNS_IN_A_COMMIT, count - done)):
-            original.copy(first + period * number / count, customers[number % CUSTOMERS], rows)
-        with transaction.atomic():
-            for model in filter(rows.get, rows):
-                _insert(model._meta.db_table, rows[model])
+    first = datetime.now(UTC) - timedelta(minutes=1) - period
+    batches = [range(count)[n : n + RUNS_IN_A_COMMIT] for n in range(0, count, RUNS_IN_A_COMMIT)]
+    _share_out(partial(_copy, originals, first, period / count), batches, count > FEW)
+
+
+def _copy(originals: Sequence[Original], first: datetime, gap: timedelta, numbers: range) -> None:
+    rows: Rows = defaultdict(list)
+    for number in numbers:
+        customer = subject_key(f"customer {number % CUSTOMERS}")
+        originals[number % len(originals)].copy(first + number * gap, customer, rows)
+    with transaction.atomic():
+        for model in filter(rows.get, rows):
+            _insert(model._meta.db_table, rows[model])
+
+
+def _share_out(work: Callable[[Any], None], parts: Iterable[Any], much: bool) -> None:
+    """Over the cores, if that is worth starting processes and the database takes two writers."""
+    if much and connection.vendor == "postgresql":
+        with ProcessPoolExecutor(PROCESSES, get_context("spawn"), django.setup) as processes:
+            [*processes.map(work, parts)]
+    else:
+        [*map(work, parts)]
 
 
 def catch_up() -> None:
     """What a scheduler would have done by now, and the database by itself."""
     _analyse()
     sealer.seal()
-    with ProcessPoolExecutor(None, get_context("spawn"), django.setup) as processes:
-        [*processes.map(_follow, range(len(FOLLOWERS) + 1))]
+    _share_out(_follow, range(len(FOLLOWERS) + 1), Run.objects.count() > FEW)
     _analyse()
 
 

@@ -8,6 +8,7 @@ from bench.contest import Figures, spread
 from bench.stage import Part, Servers, stage
 
 MOST = 1.5
+SCAN = 0.02  # To read a larger share of the log is to scan it.
 FLOWS = "tests.support.flows,oversight.shop.flows"
 
 
@@ -52,14 +53,14 @@ def _visit(parts: dict[str, Part], name: str, options: Namespace) -> Figures:
     return figures
 
 
-def toured(figures: Figures) -> str:
+def toured(figures: Figures, worst: int) -> str:
     """The worst come last, next to the verdict."""
     events, visits = figures["events"], figures["visits"]
     sizes = "".join(f"{each:>22,}" for each in events.values())
     lines = [
         f"{'Median ms (range), by events in the log':<64}{sizes}   ratio  rows of the log read"
     ]
-    for name, each in sorted(visits.items(), key=lambda visit: visit[1]["ratio"]):
+    for name, each in sorted(visits.items(), key=lambda visit: visit[1]["ratio"])[-worst:]:
         times = ("{median:.1f} ({min:.0f}-{max:.0f})".format_map(each[size]) for size in events)
         rows = "".join(f"{count:>11,}" for count in _rows(each))
         lines.append(f"{name:<64}{''.join(f'{t:>22}' for t in times)}{each['ratio']:>7.2f}x{rows}")
@@ -68,8 +69,12 @@ def toured(figures: Figures) -> str:
         f"Of {len(ratios)} visits, {sum(ratio > MOST for ratio in ratios)} take over {MOST}x. "
         f"The median is {median(ratios):.2f}x."
     )
-    if read := [rows[-1] for each in visits.values() if (rows := _rows(each))]:
-        lines.append(f"By PostgreSQL's statistics, none reads over {max(read):,} rows of the log.")
+    if read := {name: rows[-1] for name, each in visits.items() if (rows := _rows(each))}:
+        scanning = [name for name in read if read[name] > SCAN * events["large"]]
+        lines.append(
+            f"By PostgreSQL's statistics, the median visit reads {median(read.values()):,.0f} rows "
+            f"of the large log. Over {SCAN:.0%} of it: {'; '.join(scanning) or 'none'}."
+        )
     return "\n".join(lines)
 
 

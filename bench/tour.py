@@ -72,7 +72,8 @@ class Tour:
         ended = Run.objects.filter(drill=False).exclude(status__in=LIVE).order_by("id")
         originals = [copies.Original(run.id) for run in ended]
         length = sum(len(each.events) for each in originals) / len(originals)
-        copies.copy_runs(originals, round((events - Entry.objects.count()) / length), PAST)
+        missing = events - Entry.objects.count()
+        copies.copy_runs(originals, max(round(missing / length), 1), PAST)
         copies.catch_up()
         return Entry.objects.count()
 

@@ -3,12 +3,18 @@
 import json
 import subprocess
 import sys
+from datetime import timedelta
 
 import psycopg
 import pytest
 import redis
 
 from audit.models import Entry
+from audit.witness.watch import check_all
+from bench import copies
+from oversight.monitoring.models import RunFacts
+from tests.support.driving import Driven, run
+from tests.support.flows import payment
 from tests.support.servers import Postgres
 
 pytestmark = pytest.mark.servers
@@ -48,6 +54,16 @@ def test_refund_gives_a_rate_and_leaves_nothing_behind(db, durable):
     hasty = bench(db, f"{durable}?options=-csynchronous_commit%3Doff")
     assert (hasty.returncode, hasty.stdout) == (1, "")
     assert "synchronous_commit off" in hasty.stderr
+
+
+def test_copies_of_runs_verify_and_go_on_like_their_originals(db):
+    paid, waiting = run(payment, order=1, amount=50).approve(), run(payment, order=2, amount=50)
+    copies.copy_runs([copies.Original(each.id) for each in (paid, waiting)], 6, timedelta(days=1))
+    copies.catch_up()
+    assert check_all() == (Entry.objects.count(), [])
+    assert RunFacts.objects.count() == 4
+    copy = Driven(copies.Run.objects.filter(status="waiting").earliest("id").id)
+    assert (copy.approve().status, waiting.status) == ("completed", "waiting")
 
 
 def test_a_server_without_fsync_is_refused(db):

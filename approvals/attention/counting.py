@@ -133,14 +133,14 @@ def _backlog(scope: Scope) -> dict[str, Json]:
     rows = Checkpoint.objects.filter(
         Q(closed=None) | Q(closed__gte=scope.start), opened__lt=scope.end
     )
-    # A join would read every run, and this only those of the few checkpoints that count.
-    drill = Run.objects.filter(id=OuterRef("run_id")).values("drill")
-    rows = rows.alias(drill=Subquery(drill)).filter(drill=False)
     rows = rows.exclude(groups=",@requester,")  # Those wait for a customer, not for a reviewer.
     # Most are decided in the span in which they opened, and change neither figure.
     spans = rows.annotate(first=span("opened"), last=span("closed")).filter(
         Q(status=CheckpointStatus.EXPIRED) | Q(first__lt=F("last"))
     )
+    # A join would read every run, and this only those of the few checkpoints that count.
+    drill = Run.objects.filter(id=OuterRef("run_id")).values("drill")
+    spans = spans.alias(drill=Subquery(drill)).filter(drill=False)
     if scope.flows:
         stream = Concat(Value(stream_of("")), OuterRef("run_id"))
         within = replace(scope, since=EARLIEST).entries()

@@ -14,7 +14,7 @@ from bench.work import Setup
 from bench.workloads.refund import WORK
 
 COMPARES = True
-OPTIONS = {"runs": (20, "runs in each round"), "rounds": (3, "rounds")}
+OPTIONS = {"runs": (20, "runs in each round"), "rounds": (1, "rounds")}
 ALONE = Setup(processes=1, threads=1, at_once=1)
 
 

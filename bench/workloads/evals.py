@@ -4,11 +4,10 @@ Both play the run of the refund workload, one at a time, with a model and tools 
 The live run is started, executed and approved in one process, so it pays for no queue or seal.
 """
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
-from bench.stage import Servers, Unfit, stage
+from bench.stage import Servers, stage
 
 COMPARES = False
 OPTIONS = {"cases": (200, "cases, and live runs, in each round"), "rounds": (5, "rounds")}
@@ -16,9 +15,5 @@ OPTIONS = {"cases": (200, "cases, and live runs, in each round"), "rounds": (5, 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     with stage(on) as own:
-        process = own.start("bench.evals", options.cases, options.rounds)
-        report = next(process.stdout or iter(()), None)
-    if report is None:
-        raise Unfit("a case failed, or a run did not complete.")
-    figures = dict(json.loads(report))
+        figures = own.ask("bench.evals", options.cases, options.rounds)
     return figures, "\n".join(f"{name:<48}{value:>12,.3f}" for name, value in figures.items())

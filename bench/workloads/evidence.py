@@ -5,12 +5,11 @@ eight threads append to the large log and a scheduler does all of its duties.
 On Linux a process inherits its parent's peak of memory, so no part shows less than that.
 """
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
 from bench.evidence import fill_log as fill_log
-from bench.stage import Servers, Stage, Unfit, stage
+from bench.stage import Servers, Stage, stage
 
 COMPARES = False
 OPTIONS = {
@@ -28,24 +27,19 @@ def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
             found = _at_size(own, events, options.rounds)
             figures |= {f"{events:,} events: {name}": value for name, value in found.items()}
         own.start("oversight", "scheduler")
-        figures |= _ask(own, "write", options.seconds)
+        figures |= own.ask("bench.evidence", "write", options.seconds)
     return figures, "\n".join(f"{name:<56}{value:>12,.3f}" for name, value in figures.items())
 
 
 def _at_size(own: Stage, events: int, rounds: int) -> Figures:
-    found = _ask(own, "fill", events) | _ask(own, "export", events)
-    timed = [_ask(own, "verify", events) | _ask(own, "bare", events) for _ in range(rounds)]
+    found = own.ask("bench.evidence", "fill", events) | own.ask("bench.evidence", "export", events)
+    timed = [
+        own.ask("bench.evidence", "verify", events) | own.ask("bench.evidence", "bare", events)
+        for _ in range(rounds)
+    ]
     for name in timed[0]:
         found[name] = (min if name.endswith(", s") else max)(each[name] for each in timed)
     found["verify / bare loop"] = found["verify full.zip, s"] / found["bare loop, s"]
     for part in ("export-filtered", "verify-filtered", "check"):
-        found |= _ask(own, part, events)
+        found |= own.ask("bench.evidence", part, events)
     return found
-
-
-def _ask(own: Stage, part: str, size: int) -> Figures:
-    """Each part has a process to itself, so that its peak of memory is its own."""
-    report = next(own.start("bench.evidence", part, size).stdout or iter(()), None)
-    if report is None:
-        raise Unfit(f"the part `{part}` failed.")
-    return dict(json.loads(report))

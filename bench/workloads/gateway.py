@@ -5,11 +5,10 @@ authenticated requests that do nothing, timed in turn with it. The pages are tim
 same inbox: before the agents wait for their calls, and while they do.
 """
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
-from bench.stage import Servers, Unfit, stage
+from bench.stage import Servers, stage
 
 COMPARES = False
 OPTIONS = {
@@ -23,10 +22,7 @@ CALL_TARGET, PAGE_TARGET = 3, 1.5
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     with stage(on) as own:
         counts = (options.calls, options.held, options.requests)
-        report = next(own.start("bench.gateway", *counts).stdout or iter(()), None)
-    if report is None:
-        raise Unfit("the agent's part failed.")
-    figures = json.loads(report)
+        figures = own.ask("bench.gateway", *counts)
     lines = [f"{'Median ms':<32}{'Base':>8}{'Timed':>8}{'Ratio':>8}{'Target':>8}"]
     for part, target in (("calls", CALL_TARGET), ("pages", PAGE_TARGET)):
         for name, (base, ms) in figures[part].items():

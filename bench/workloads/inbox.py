@@ -4,12 +4,11 @@ The group `payments` owns the backlog, and `legal` owns five checkpoints that so
 Times are medians in milliseconds, for a whole request without the network.
 """
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
 from bench.growth import side_by_side
-from bench.stage import Servers, Stage, Unfit, stage
+from bench.stage import Servers, stage
 
 COMPARES = False
 OPTIONS = {
@@ -20,12 +19,5 @@ OPTIONS = {
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     with stage(on) as own:
-        small, large = _ask(own, options.small), _ask(own, options.large)
+        small, large = own.ask("bench.inbox", options.small), own.ask("bench.inbox", options.large)
     return side_by_side(small, large, options, lambda name: "search" not in name)
-
-
-def _ask(own: Stage, waiting: int) -> Figures:
-    line = next(own.start("bench.inbox", waiting).stdout or iter(()), None)
-    if line is None:
-        raise Unfit(f"the part with {waiting:,} checkpoints failed.")
-    return dict(json.loads(line))

@@ -18,6 +18,7 @@ OPTIONS = {
     "large": (100_000, "events in the large log"),
     "requests": (9, "requests to each route and page, and calls from Python"),
     "commands": (1, "runs of each command"),
+    "worst": (1000, "visits to list, of those that grow most"),
     "sqlite": (False, "use SQLite and no server"),
 }
 
@@ -30,4 +31,4 @@ def measure(on: Servers | None, options: Namespace) -> tuple[Figures, str]:
             found = own.ask("bench.visitor", events, options.requests)
         served.append({name: each["median"] for name, each in found["ms"].items()})
     figures["served"], text = growth.side_by_side(*served, options, lambda name: True)
-    return figures, f"{growth.toured(figures)}\n\nMedian ms over HTTP\n{text}"
+    return figures, f"{growth.toured(figures, options.worst)}\n\nMedian ms over HTTP\n{text}"

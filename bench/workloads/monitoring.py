@@ -4,12 +4,11 @@ Both logs hold 90 days of runs on ten paths. Times are in milliseconds, and the 
 of whole requests without the network.
 """
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
 from bench.growth import side_by_side
-from bench.stage import Servers, Unfit, stage
+from bench.stage import Servers, stage
 
 COMPARES = False
 OPTIONS = {"small": (10_000, "events in the small log"), "large": (1_000_000, "in the large one")}
@@ -22,7 +21,4 @@ def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
 
 def _ask(on: Servers, events: int) -> Figures:
     with stage(on) as own:
-        line = next(own.start("bench.monitoring", events).stdout or iter(()), None)
-    if line is None:
-        raise Unfit(f"the part with {events:,} events failed.")
-    return dict(json.loads(line))
+        return own.ask("bench.monitoring", events)

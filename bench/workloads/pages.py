@@ -17,10 +17,11 @@ OPTIONS = {
     "small": (10_000, "events in the small log"),
     "large": (1_000_000, "events in the large log"),
     "requests": (5, "requests for each page"),
+    "worst": (1000, "visits to list, of those that grow most"),
     "sqlite": (False, "use SQLite and no server"),
 }
 
 
 def measure(on: Servers | None, options: Namespace) -> tuple[Figures, str]:
     figures = growth.tour(on, options, everything=False)
-    return figures, growth.toured(figures)
+    return figures, growth.toured(figures, options.worst)

@@ -1,10 +1,9 @@
 """Whether long chains, long agents and many branches cost more than their size."""
 
-import json
 from argparse import Namespace
 
 from bench.contest import Figures
-from bench.stage import Servers, Unfit, stage
+from bench.stage import Servers, stage
 
 COMPARES = False
 OPTIONS = {
@@ -18,8 +17,5 @@ OPTIONS = {
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     sizes = (getattr(options, name) for name in OPTIONS)
     with stage(on) as own:
-        report = next(own.start("bench.shapes", *sizes).stdout or iter(()), None)
-    if report is None:
-        raise Unfit("a run did not complete.")
-    figures = dict(json.loads(report))
+        figures = own.ask("bench.shapes", *sizes)
     return figures, "\n".join(f"{name:<48}{value:>12,.3f}" for name, value in figures.items())

@@ -3,7 +3,8 @@
 from collections import defaultdict
 from typing import Any, NamedTuple
 
-from django.db.models import Count, Min, Q
+from django.db.models import Count, Min, Q, TextField
+from django.db.models.functions import Cast
 from django.utils.translation import gettext_noop
 
 from approvals.gate.versions import is_loaded
@@ -46,7 +47,9 @@ def figures(trial: Trial) -> Figures:
         return Figures(Runs(*body["ended"]), [Measure(**each) for each in body["measures"]])
     # Ids sort by time. Older runs took part in no draw, and those that end now are the slow ones.
     rows: Any = (
-        RunFacts.objects.filter(flow=trial.flow, run__gt=trial.id)
+        # The cast keeps SQLite from reading every run that the flow ever had.
+        RunFacts.objects.alias(name=Cast("flow", TextField()))
+        .filter(name=trial.flow, run__gt=trial.id)
         .filter(candidate__in=["", trial.candidate])
         .values("path", "candidate")
         .annotate(runs=Count("run"), first=Min("leaf"))
