@@ -35,6 +35,16 @@ HOLD_RUN = Statement(
         AND locked.status || '' = 'running' {for_share}""",
 )
 
+# It waits for no lock, so it cannot deadlock with commits, which take theirs in another order.
+RENEW_LEASE = Statement(
+    "id text, epoch int, due timestamptz",
+    """UPDATE approvals_run SET due = (SELECT max(due) FROM given) WHERE id IN (
+        SELECT r.id FROM approvals_run r
+        WHERE r.id {among:id} AND (r.id, r.epoch) IN (SELECT id, epoch FROM given)
+            AND r.status || '' = 'running' {skip_locked})""",
+    required=False,
+)
+
 # From outside a lease: it fences whichever worker holds the run.
 TAKE_RUN = Statement(
     "at timestamptz, status text, due timestamptz, seq int, id text",

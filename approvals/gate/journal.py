@@ -284,6 +284,14 @@ def _is_erased(stream: str, step: str) -> bool:
     return all(each.erased for each in intents if each.entry["step"] == step)
 
 
+def renew_overdue(journals: Iterable[Journal], lease: timedelta) -> None:
+    """Under a backlog the heartbeat falls behind: it commits run by run, and skips a busy one."""
+    now = datetime.now(UTC)
+    overdue = (each for each in journals if now - each._renewed > lease / 2.5)
+    if changes := [Change(sql.RENEW_LEASE, (j.run_id, j.epoch, now + lease)) for j in overdue]:
+        database.apply(changes, large=True)
+
+
 def claim(most: int, lease: timedelta, ready_by: datetime | None = None) -> list[Journal]:
     now = datetime.now(UTC)
     claimed = database.rows(sql.CLAIM_RUNS, ready_by or now, most, now + lease)

@@ -9,7 +9,7 @@ from functools import partial
 
 from django.db import close_old_connections
 
-from approvals.gate.journal import Journal, claim
+from approvals.gate.journal import Journal, claim, renew_overdue
 from oversight.engine import threads
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
@@ -76,6 +76,7 @@ class Worker:
         if self._heart is None:
             self._heart = threading.Thread(target=self._beat, daemon=True, name="heartbeat")
             self._heart.start()
+            threading.Thread(target=self._keep_leases, daemon=True, name="leases").start()
         # The place is free as soon as the run is released, even if the flow never unwinds.
         journal.on_release = self._free
         self._active.add(journal)
@@ -97,6 +98,14 @@ class Worker:
                     journal.beat()
                 except Exception:
                     logger.exception("Run %s: the heartbeat failed", journal.run_id)
+
+    def _keep_leases(self) -> None:
+        while True:
+            time.sleep(self.lease.total_seconds() / 16)
+            try:
+                renew_overdue(self._active.copy(), self.lease)
+            except Exception as error:
+                logger.warning("Leases cannot be renewed: %s", error)
 
     def close(self) -> None:
         """Claims nothing more. Each run is handed back before its next step."""

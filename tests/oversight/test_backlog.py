@@ -1,18 +1,24 @@
-"""A worker takes on only as many runs as keep it busy, since a crash leaves them in doubt."""
+"""A worker under a backlog takes on only what keeps it busy, and keeps what it has taken."""
 
 import threading
 import time
-from datetime import timedelta
+from datetime import UTC, datetime, timedelta
 
 import pytest
 
+from approvals import runs
+from approvals.gate.journal import Journal, claim, renew_overdue
+from approvals.models import Run
+from audit.access import operator
 from oversight import Effect, flow, tool
 from oversight.engine import threads, worker
 from oversight.engine.replay import Surroundings
 from tests.support.driving import start
+from tests.support.servers import wait_for
 
 RUNS = 12
 meeting = threading.Barrier(RUNS, timeout=60)
+may_end = threading.Event()
 held = []
 
 
@@ -44,6 +50,11 @@ def slow_itself() -> None:
     meeting.wait()
 
 
+@flow
+def lasting() -> None:
+    may_end.wait(90)
+
+
 @pytest.fixture
 def drained(db, monkeypatch):
     monkeypatch.setattr(threads, "calling", set())
@@ -52,12 +63,12 @@ def drained(db, monkeypatch):
 
     def drain(flow, patience):
         monkeypatch.setattr(worker, "CROWD_PATIENCE", patience)
-        runs = [start(flow) for _ in range(RUNS)]
+        started = [start(flow) for _ in range(RUNS)]
         one = worker.Worker(200, timedelta(minutes=5), Surroundings())
-        while any(run.status in ("queued", "running") for run in runs):
+        while any(run.status in ("queued", "running") for run in started):
             one.drain(call_again=lambda: None)
-        assert {run.status for run in runs} == {"completed"}
-        return runs
+        assert {run.status for run in started} == {"completed"}
+        return started
 
     return drain
 
@@ -72,3 +83,32 @@ def test_a_backlog_stays_in_the_database(drained):
 def test_slow_runs_keep_no_other_out(drained, slow, patience):
     """None can finish until all have begun."""
     drained(slow, patience)
+
+
+def test_a_worker_keeps_its_lease_while_its_heartbeat_is_behind(db, monkeypatch):
+    monkeypatch.setattr(Journal, "beat", lambda journal: None)
+    started, lease = start(lasting), timedelta(seconds=0.4)
+    one = worker.Worker(1, lease, Surroundings())
+    draining = threading.Thread(target=one.drain, args=[lambda: None])
+    draining.start()
+    try:
+        started.reaches("running")
+        first_end = datetime.now(UTC) + lease
+        wait_for(lambda: Run.objects.get().due > first_end, "a renewal", 30)
+    finally:
+        may_end.set()
+        draining.join()
+    started.reaches("completed")
+
+
+@pytest.mark.parametrize("others", [0, 5])
+def test_only_the_holder_renews_a_lease(db, others):
+    stopped, taken, *kept = [start(busy) for _ in range(3 + others)]
+    journals = claim(10, timedelta(0))
+    for journal in journals:
+        journal._renewed -= timedelta(days=1)
+    runs.stop(operator, stopped.id)
+    Run.objects.filter(id=taken.id).update(epoch=2)
+    renew_overdue(journals, timedelta(hours=1))
+    renewed = Run.objects.filter(due__gt=datetime.now(UTC))
+    assert {run.id for run in renewed} == {run.id for run in kept}
