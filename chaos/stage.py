@@ -11,6 +11,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from random import Random
+from subprocess import CalledProcessError
 from typing import BinaryIO
 
 import redis
@@ -97,13 +98,15 @@ class Stage:
     def freeze_worker(self, dice: Random) -> None:
         """For longer than its lease, so that it wakes to find its runs taken over."""
         worker = self._busy_worker()
-        os.kill(worker.pid, signal.SIGSTOP)
-        time.sleep(LEASE * dice.uniform(1.2, 1.6))
-        os.kill(worker.pid, signal.SIGCONT)
+        with suppress(ProcessLookupError):  # It may have failed to start in the last fault.
+            os.kill(worker.pid, signal.SIGSTOP)
+            time.sleep(LEASE * dice.uniform(1.2, 1.6))
+            os.kill(worker.pid, signal.SIGCONT)
 
     def restart_postgres(self, dice: Random) -> None:
         """Without a shutdown, so it recovers from its write-ahead log."""
-        self.backend.postgres.stop()
+        with suppress(CalledProcessError):  # A full disk may just have ended it.
+            self.backend.postgres.stop()
         self.backend.postgres.start()
 
     def empty_redis(self, dice: Random) -> None:

@@ -1,5 +1,6 @@
 """A short storm is clean, and the checker that says so can fail."""
 
+import re
 import subprocess
 import sys
 from copy import deepcopy
@@ -134,3 +135,14 @@ def test_every_check_fails_on_a_doctored_history(calm):
         assert naming, f"{phrase}: {found}"
         kinds |= naming
     assert kinds == set(checker.KINDS)
+
+
+def test_the_guarantees_name_real_tests_and_every_finding_and_removal():
+    page = (ROOT / "docs/guarantees.md").read_text()
+    source = "".join(path.read_text() for path in ROOT.glob("tests/**/test_*.py"))
+    named = re.findall(r"`(test_\w+)`", page)
+    assert named
+    assert [name for name in named if f"def {name}(" not in source] == []
+    rows = dict(re.findall(r"^\| ([a-z ]+) \|(.*)", page, re.M))
+    assert rows.keys() == checker.KINDS.keys()
+    assert [name for name, each in REMOVALS.items() if f"`{name}`" not in rows[each.finding]] == []
