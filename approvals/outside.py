@@ -21,8 +21,9 @@ def is_agent(name: str) -> bool:
     return name not in catalog.flows and name in (*BUILT_IN, *agents())
 
 
-def has_called(tool: str) -> bool:
-    return Entry.objects.filter(tool=tool, flow__in=agents()).exists()
+def has_called(tool: str, among: list[str]) -> bool:
+    # SQLite uses the index of tools only if the query repeats its condition.
+    return bool(among) and Entry.objects.filter(tool=tool, tool__gt="", flow__in=among).exists()
 
 
 def check_name(name: str) -> None:

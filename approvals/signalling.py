@@ -1,10 +1,11 @@
 """Signals: values that whoever started a run sends to it, for `wait_for` to pick up."""
 
+import orjson
 from django.db import transaction
+from django.db.models import Q
 
 from approvals import sql
 from approvals.checkpoints.edits import fitting
-from approvals.gate.history import History
 from approvals.runs import OPERATING
 from approvals.signals import run_ready
 from approvals.visibility import get_run
@@ -21,7 +22,6 @@ from audit.subjects import MAX_NAME
 from audit.values import Json, canonical
 
 MAX_SIGNALS = 1000
-_ABOUT_SIGNALS = ("signal.sent", "wait.started", "wait.skipped", "wait.ended")
 
 
 def send(actor: Actor, run_id: str, name: str, value: Json, key: str | None = None) -> None:
@@ -37,14 +37,12 @@ def send(actor: Actor, run_id: str, name: str, value: Json, key: str | None = No
     sent.entry |= {"root": run.flow, "flow": run.flow}
     with transaction.atomic():
         head = log.lock(run.stream)
-        entries = Entry.objects.filter(stream=run.stream, type__in=_ABOUT_SIGNALS).with_bodies()
-        earlier = [entry.event() for entry in entries.order_by("seq")]
-        if _is_repeat(sent, [each for each in earlier if each.type == "signal.sent"]):
+        if _is_repeat(sent, run.stream):
             return
         run.refresh_from_db()
         if run.status not in LIVE:
             raise Stale(f"This run has already ended as {run.status}.")
-        waits = (s[0] for s in History(earlier).steps.values() if s[-1].type != "wait.ended")
+        waits = _open_waits(run.stream)
         schema: Json = next((w.body["schema"] for w in waits if w.body.get("signal") == name), {})
         fitting(schema, value, "value")
         woken = Change(sql.WAKE_RUN, (sent.time, head.seq + 1, run.id))
@@ -53,12 +51,25 @@ def send(actor: Actor, run_id: str, name: str, value: Json, key: str | None = No
     run_ready.send(None)
 
 
-def _is_repeat(sent: Event, earlier: list[Event]) -> bool:
-    for each in earlier if sent.body["key"] else ():
+def _open_waits(stream: str) -> list[Event]:
+    waits = Entry.objects.filter(stream=stream, type__in=("wait.started", "wait.ended"))
+    entries = map(orjson.loads, waits.order_by("seq").values_list("line", flat=True))
+    last = {entry["step"]: entry for entry in entries}.values()
+    places = [(stream, entry["seq"]) for entry in last if entry["type"] == "wait.started"]
+    started = log.pick(places)
+    return [started[place] for place in places]
+
+
+def _is_repeat(sent: Event, stream: str) -> bool:
+    earlier = Entry.objects.filter(stream=stream, type="signal.sent")
+    # The database picks the likely ones, since all of their values may come to a gigabyte.
+    mark = canonical({"key": sent.body["key"]}).decode().strip("{}")
+    alike = earlier.with_bodies().filter(Q(body__contains=mark))
+    for each in map(Entry.event, alike.iterator(1) if sent.body["key"] else ()):
         if each.body.get("key") == sent.body["key"]:
             if canonical(each.body) != canonical(sent.body):
                 raise Stale("This Idempotency-Key was used before, with another signal.")
             return True
-    if len(earlier) >= MAX_SIGNALS:
+    if earlier.count() >= MAX_SIGNALS:
         raise TooLarge(f"A run takes at most {MAX_SIGNALS:,} signals.")
     return False

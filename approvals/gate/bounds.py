@@ -62,8 +62,8 @@ def admits(bound: Bound, value: Json) -> bool:
         return True
     if bound["limit"] == "at_most":
         return is_number(value) and bool(0 <= value <= bound["values"][0])
-    # Compared as JSON, because Python holds that True equals 1.
-    return canonical(value) in map(canonical, bound["values"])
+    # Python's quick comparison is not enough, because it holds that True equals 1.
+    return value in bound["values"] and canonical(value) in map(canonical, bound["values"])
 
 
 def beyond(step: PlanStep, values: dict[str, Json]) -> list[str]:
@@ -73,7 +73,12 @@ def beyond(step: PlanStep, values: dict[str, Json]) -> list[str]:
 
 
 def fits(step: PlanStep, tool: str, values: dict[str, Json]) -> bool:
-    return step["tool"] == tool and not beyond(step, values)
+    """Each call asks this of every step in the plan, so it stops at the first misfit."""
+    bounds = step["arguments"]
+    for name, value in values.items():
+        if name not in bounds or not admits(bounds[name], value):
+            return False
+    return step["tool"] == tool
 
 
 def corners(step: PlanStep, thresholds: set[float], most: int = 256) -> Iterator[dict[str, Json]]:

@@ -88,6 +88,7 @@ class _Checker:
         flows: set[str],
     ) -> None:
         self.flow, self.reviewers, self.flows = flow_of(layer.name), reviewers, flows
+        self.agents = [] if reviewers is None else outside.agents()
         self.tools = {name: Target(tool) for name, tool in reach.tools().items()}
         self.ways: dict[str, list[reach.Way]] = {}  # On which this layer meets each tool.
         for way, tools in reach.ways().items():
@@ -144,7 +145,7 @@ class _Checker:
     def _knows(self, pattern: Pattern) -> bool:
         if pattern.is_outside or pattern.name in self.tools:
             return True
-        if self.reviewers is not None and outside.has_called(pattern.tool):
+        if outside.has_called(pattern.tool, self.agents):
             return True
         return "*" in pattern.name and any(map(pattern.names, (*self.tools, *EFFECTS)))
 

@@ -34,6 +34,8 @@ def check(source: str) -> str:
     try:
         program = compiled(source)
     except ValueError as error:
+        if "Recursion limit" in str(error):
+            raise ValueError(_("the condition is nested too deeply. Split the rule")) from None
         cause = str(error).partition("ERROR: <input>:")[2].partition(" expecting")[0]
         cause = cause.replace("'\xa0'", _("a no-break space. Type an ordinary space in its place"))
         place = cause.splitlines()[0] if cause else 1

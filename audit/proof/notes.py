@@ -18,12 +18,12 @@ ED25519 = b"\1"
 PRIVATE = "PRIVATE+KEY+"
 
 NAME = r"[^\s+\x00-\x1f\ud800-\udfff]+"
-BASE64 = r"(?:[A-Za-z0-9+/]{4})*(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
+BASE64 = r"(?:[A-Za-z0-9+/]{4})*+(?:[A-Za-z0-9+/]{2}==|[A-Za-z0-9+/]{3}=)?"
 KEY = re.compile(rf"({NAME})\+([0-9a-f]{{8}})\+([A-Za-z0-9+/]{{44}})")
 SIGNATURE = re.compile(rf"— ({NAME}) (?=.{{8}})({BASE64})")
 CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f]")
 # Lines after the root are extensions, which a reader skips.
-SEAL = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*")
+SEAL = re.compile(r"(.+)\n(0|[1-9][0-9]{0,18})\n([A-Za-z0-9+/]{43}=)\n(?:.+\n)*+")
 
 
 class BadKey(Invalid):

@@ -157,6 +157,12 @@ def case_of(given: Any, flow: Flow[..., Any], *, with_code: bool = True) -> Case
         case = Case.model_validate(given)
     except ValidationError as error:
         raise Invalid(explain(error)) from None
+    try:
+        case.model_dump_json()
+    except ValueError:
+        raise Invalid(
+            "It holds half a character, such as \\ud800, or is nested too deeply."
+        ) from None
     if case.code and not with_code:
         raise Invalid("A stored case cannot name a fake or a grader. Keep those in a file.")
     for name in case.code:

@@ -24,6 +24,8 @@ _DECIMAL_COMMA = re.compile(r"-?[0-9]+,[0-9]+")
 _ROUNDED = re.compile(r"[0-9]([.,][0-9]+)?E\+(1[1-9]|[2-9][0-9])")  # As it shows a long id.
 _NESTED = ("input", "tools", "arguments", "signals", "values", "never")
 
+csv.field_size_limit(2**31 - 1)  # A cell is held only to the limits of a file and of an input.
+
 Key = tuple[str, ...]  # Where a column goes in a case. Empty: nowhere.
 
 

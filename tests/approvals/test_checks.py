@@ -4,6 +4,8 @@ from decimal import Decimal
 from typing import Any, Literal
 
 import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from pydantic import BaseModel
@@ -257,3 +259,13 @@ def test_an_escalation_to_a_group_without_reviewers_is_named(cast):
     [warning] = found("ask: ship; escalate: 1h; escalate_to: finanse", database=True)
     assert warning.line == 4
     assert "finanse has no active reviewer" in warning.message
+
+
+def test_unknown_tools_cost_no_query_each_without_outside_agents(db):
+    def queries(count):
+        text = "rules:\n" + "".join(f"- deny: tool_{n}\n" for n in range(count))
+        with CaptureQueriesContext(connection) as made:
+            assert len(findings(text, "organisation")) == count
+        return len(made)
+
+    assert queries(50) <= queries(1)

@@ -101,6 +101,7 @@ def test_a_faulty_file_changes_nothing(processes, tmp_path):
         ("- deny: pay", "Line 1: expected `rules"),
         ("rules:\n- deny: pay\n  allow: pay", "exactly one of"),
         ("rules:\n- deny: pay\n  deny: other", "Line 3: `deny` is given twice"),
+        (f"rules:\n- deny: pay\n  when: {'(' * 200}true{')' * 200}", "nested too deeply"),
         ("rules:\n- deny: pay\n  when: args.a >", "Line 3: when: not valid CEL"),
         ("rules:\n- deny: pay\n  when: amount > 5", "unknown name `amount`"),
         ("rules:\n- allow: pay\n  when:", "Line 3: when"),

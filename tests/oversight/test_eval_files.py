@@ -154,3 +154,14 @@ def test_a_case_names_its_files_by_path(tmp_path):
     (folder / "b.txt").unlink()
     with pytest.raises(Invalid, match=r"cases\.csv, row 3: b\.txt cannot be read"):
         reading.read(head)
+
+
+def test_half_a_character_is_refused_with_its_line(tmp_path):
+    line = r'{"input": {"order_id": "7", "message": "no"}, "note": "\ud83d"}'
+    with pytest.raises(Invalid, match="line 1: It holds half a character"):
+        read(tmp_path, "cases.jsonl", line)
+
+
+def test_a_cell_may_be_as_long_as_an_input(tmp_path):
+    [(_, given, *_)] = read(tmp_path, "cases.csv", f"order_id,message\n7,{'a' * 200_000}")
+    assert len(given["message"]) == 200_000

@@ -8,6 +8,7 @@ import pytest
 
 from approvals import signalling
 from approvals.models import Run
+from audit.models import Entry
 from oversight import (
     DefinitionError,
     Effect,
@@ -119,6 +120,17 @@ def test_the_api_checks_a_signal_and_sends_it_once(cast):
     work()
     assert bot.get(f"/api/v1/runs/{run_id}").json()["result"] == [1, 2]
     assert [send(1), send(3, "late")] == [200, 409]
+
+
+def test_a_signal_loads_no_earlier_value_but_that_of_its_own_key(db, monkeypatch):
+    waiting, keys = run(parcels, count=9), ["a", "A", "%", 'ä"}\\', "b"]
+    for value, key in enumerate(keys):
+        signalling.send(AGENT, waiting.id, "weighed", value, key)
+    loaded, load = [], Entry.event
+    monkeypatch.setattr(Entry, "event", lambda entry: loaded.append(entry.type) or load(entry))
+    for value, key in [*enumerate(keys)][2:]:
+        signalling.send(AGENT, waiting.id, "weighed", value, key)
+    assert (loaded.count("signal.sent"), len(waiting.events("signal.sent"))) == (3, 5)
 
 
 def test_async_tools_share_a_loop_that_none_can_stop():
