@@ -10,6 +10,7 @@ from audit.statements import Change, Statement, marks
 from audit.values import canonical
 
 MAX_GROUPED_BYTES = 100_000
+MAX_PICKED = 500  # In one query. SQLite refuses a chain of 1,000 conditions.
 
 # Moving the head takes the stream's row lock, and fails if anyone else appended first.
 MOVE_HEAD = Statement(
@@ -122,11 +123,11 @@ def read(stream: str, first: int = 1, last: int = 2**31 - 1) -> list[Event]:
 
 
 def pick(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Event]:
-    """The events at (stream, sequence number), in one query, for a page of index rows."""
-    wanted = set(places)
-    if not wanted:
-        return {}
-    sql = READ_EVENTS + " OR ".join(["(e.stream = ? AND e.seq = ?)"] * len(wanted))
-    found = database.rows(sql, *(part for place in wanted for part in place))
-    events = [Event.parse(line, body) for _, line, body in found]
+    """The events at (stream, sequence number). A page of index rows takes one query."""
+    wanted, events = [*set(places)], list[Event]()
+    for start in range(0, len(wanted), MAX_PICKED):
+        batch = wanted[start : start + MAX_PICKED]
+        sql = READ_EVENTS + " OR ".join(["(e.stream = ? AND e.seq = ?)"] * len(batch))
+        found = database.rows(sql, *(part for place in batch for part in place))
+        events += (Event.parse(line, body) for _, line, body in found)
     return {(event.entry["stream"], event.entry["seq"]): event for event in events}

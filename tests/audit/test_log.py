@@ -110,3 +110,11 @@ def test_commits_that_travel_together_succeed_or_fail_each_for_itself(db):
     for n in range(24):
         kept = [f"{n}/{turn}" for turn in range(10) if (n + turn) % 5]
         assert [each.body["text"] for each in log.read(f"s{n}")] == kept
+
+
+def test_as_many_events_can_be_picked_as_a_run_may_have_checkpoints(db):
+    log.record("a", *map(note, range(1001)))
+    picked = log.pick(("a", seq) for seq in range(1, 1002))
+    assert {seq: each.body["text"] + 1 for (_, seq), each in picked.items()} == {
+        seq: seq for seq in range(1, 1002)
+    }
