@@ -3,6 +3,7 @@
 # ruff: noqa: E402
 
 import gc
+import logging
 import time
 from collections.abc import Callable, Iterator
 from datetime import timedelta
@@ -80,6 +81,7 @@ class Tour:
     def plan(self, everything: bool) -> list[str]:
         """Pages and the API's reads, or with them all that writes, the commands and Python."""
         settings.ALLOWED_HOSTS.append("testserver")
+        logging.getLogger("django.request").disabled = True  # Without workers, a check is 503.
         self.visits = dict(self._routes(everything))
         if everything:
             self.visits |= errands.of(self.cast, self.world)
