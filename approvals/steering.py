@@ -3,7 +3,6 @@
 from datetime import UTC, datetime
 from typing import Any
 
-from django.contrib.humanize.templatetags.humanize import intcomma
 from django.utils.translation import gettext as _
 
 from approvals import catalog, control, outside
@@ -11,14 +10,13 @@ from approvals.control import EVERYTHING, Freeze
 from approvals.models import Run
 from approvals.signals import run_ready
 from approvals.words import Dial, Status, new_id
-from audit import log
+from audit import log, reasons
 from audit.access import Actor, Role
 from audit.errors import Invalid, Stale
 from audit.events import event, timestamp
 from audit.models import Entry
 
 STREAM = "control"
-MAX_REASON = 2000
 MAX_FREEZES = 200
 
 
@@ -90,11 +88,7 @@ def lift_freeze(by: Actor, freeze_id: str, reason: str) -> None:
 
 def checked_reason(by: Actor, reason: str) -> str:
     by.require(Role.ADMIN)
-    if not reason.strip() or len(reason) > MAX_REASON:
-        raise Invalid(
-            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
-        )
-    return reason.strip()
+    return reasons.checked_reason(reason)
 
 
 def _flow(name: str) -> catalog.FlowSpec:

@@ -5,12 +5,12 @@ from django.utils.translation import gettext
 
 from audit import log
 from audit.access import Actor, Role
-from audit.errors import Invalid, Stale
+from audit.errors import Stale
 from audit.events import event
 from audit.models import Entry
+from audit.reasons import checked_reason
 
 STREAM = "attention"
-MAX_REASON = 2000
 
 
 def is_on() -> bool:
@@ -20,13 +20,10 @@ def is_on() -> bool:
 
 def turn(by: Actor, on: bool, reason: str) -> None:
     by.require(Role.ADMIN)
-    if not reason.strip() or len(reason) > MAX_REASON:
-        raise Invalid(
-            gettext("Give a reason, of at most %(most)s characters.") % {"most": MAX_REASON}
-        )
+    reason = checked_reason(reason)
     with transaction.atomic():
         log.lock(STREAM)
         if is_on() == on:
             raise Stale(gettext("Another admin has just made this change."))
         type = "attention.per_person_on" if on else "attention.per_person_off"
-        log.record(STREAM, event(type, {"reason": reason.strip()}, by.id))
+        log.record(STREAM, event(type, {"reason": reason}, by.id))

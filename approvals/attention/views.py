@@ -18,13 +18,14 @@ from audit.access import Actor, Role, role_required
 from audit.errors import Refused
 from audit.pages.names import names_of
 from audit.reading import READERS, note_read
+from audit.reasons import MAX_REASON
 from audit.reports import document
 from audit.reports.forms import ScopeForm, Text
 
 
 class ReasonForm(forms.Form):
     reason = Text(
-        per_person.MAX_REASON,
+        MAX_REASON,
         3,
         label=gettext_lazy("Reason"),
         help_text=gettext_lazy(

@@ -1,6 +1,5 @@
 """From draft to policy. A change that may loosen needs a second admin where there is one."""
 
-from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
 from django.db.models import QuerySet
 from django.utils import timezone, translation
@@ -13,9 +12,8 @@ from approvals.policy.loosening import may_loosen
 from approvals.policy.parse import Fault, parse
 from audit import log
 from audit.access import Actor, Role
-from audit.errors import Forbidden, Invalid, Stale
-
-MAX_REASON = 2000
+from audit.errors import Forbidden, Stale
+from audit.reasons import checked_reason
 
 
 def admins() -> QuerySet[User]:
@@ -119,8 +117,5 @@ def _require_current(draft: Draft, seen: str) -> None:
 
 
 def _reason(reason: str) -> str:
-    if not reason.strip() or len(reason) > MAX_REASON or "\0" in reason:
-        raise Invalid(
-            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
-        )
-    return reason.strip()
+    """A draft's row keeps it, and PostgreSQL stores no NUL."""
+    return checked_reason("" if "\0" in reason else reason)

@@ -5,9 +5,9 @@ from django.utils.text import format_lazy
 from django.utils.translation import gettext as _
 from django.utils.translation import gettext_lazy, pgettext_lazy
 
-from audit.erasure.holds import MAX_REASON
 from audit.erasure.requests import MAX_REFERENCE
 from audit.erasure.retention import MAX_MONTHS, MIN_MONTHS
+from audit.reasons import MAX_REASON
 from audit.subjects import MAX_NAME
 
 REASON = gettext_lazy("Reason")

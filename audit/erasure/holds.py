@@ -15,10 +15,10 @@ from audit.erasure.lock import take_turn
 from audit.errors import Invalid, NotFound, Stale
 from audit.events import SYSTEM, Event, event
 from audit.models import Hold, Outstanding, Stream
+from audit.reasons import checked_reason
 
 EVERYTHING = "*"
 SUBJECT = "subject/"  # Followed by the subject's key.
-MAX_REASON = 2000
 MAX_STREAMS = 1000
 MAX_SHOWN = 200
 FOR_INCIDENT = gettext_noop("Evidence for incident %(id)s.")
@@ -108,16 +108,6 @@ def in_force(targets: Iterable[str] | None = None) -> list[Placed]:
             found.setdefault(hold_id, []).append(target)
     events = log.pick((stream_of(hold_id), 1) for hold_id in found)
     return [Placed(each, covered, events[stream_of(each), 1]) for each, covered in found.items()]
-
-
-def checked_reason(reason: str, what: str = "") -> str:
-    if not reason.strip() or len(reason) > MAX_REASON:
-        what = what or _("a reason")
-        raise Invalid(
-            _("Give %(what)s, of at most %(most)s characters.")
-            % {"what": what, "most": language.number(MAX_REASON)}
-        )
-    return reason.strip()
 
 
 def _actor(by: Actor | None, source: str) -> str:

@@ -11,12 +11,12 @@ from django.utils.translation import gettext as _
 
 from audit import language, log
 from audit.access import Actor, Role
-from audit.erasure.holds import checked_reason
 from audit.erasure.lock import RETENTION, take_turn
 from audit.erasure.survey import erasable
 from audit.errors import Invalid
 from audit.events import Event, event, timestamp
 from audit.models import Entry, Outstanding
+from audit.reasons import checked_reason, checked_text
 from audit.signals import flows_wanted
 
 MIN_MONTHS = 6
@@ -87,7 +87,7 @@ def set_minimum(by: Actor, flow: str, months: int, basis: str) -> None:
         raise Invalid(
             _("There is no flow %(flow)s, loaded or in the log.") % {"flow": repr(flow[:200])}
         )
-    body = {"basis": checked_reason(basis, _("the legal basis"))}
+    body = {"basis": checked_text(basis, _("the legal basis"))}
     _change(event("retention.minimum_set", body, by.id, flow=flow, months=months))
 
 

@@ -29,6 +29,7 @@ from audit.incidents.standing import (
     open_entries,
 )
 from audit.models import Entry, Hold
+from audit.reasons import checked_text
 
 STAFF = (Role.COMPLIANCE, Role.ADMIN)
 OPENING = "incidents"  # Only ever locked.
@@ -87,8 +88,9 @@ def open_incident(
     if by:
         by.require(*STAFF)
     body = {
-        "title": _text(title, _("a title"), MAX_TITLE),
-        "description": description.strip() and _text(description, _("a description")),
+        "title": checked_text(title, _("a title"), MAX_TITLE),
+        "description": description.strip()
+        and checked_text(description, _("a description"), MAX_TEXT),
     }
     standing = Standing(submission[:16] or secrets.token_hex(8), _severity(severity), aware_at)
     _check_past(aware_at, _("The time of awareness"))
@@ -116,7 +118,7 @@ def add_evidence(by: Actor, incident_id: str, stream: str, seq: int | None = Non
 
 def add_note(by: Actor, incident_id: str, text: str, submission: str = "") -> None:
     by.require(*STAFF)
-    body = {"text": _text(text, _("a note"))}
+    body = {"text": checked_text(text, _("a note"), MAX_TEXT)}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
@@ -136,7 +138,7 @@ def reassess(
     submission: str = "",
 ) -> None:
     by.require(Role.COMPLIANCE)
-    body = {"reason": _text(reason, _("a reason"))}
+    body = {"reason": checked_text(reason, _("a reason"), MAX_TEXT)}
     _check_past(aware_at, _("The time of awareness"))
     with _changing(incident_id) as incident:
         if incident.has(submission):
@@ -162,7 +164,7 @@ def record_report(
             _("The recipient must be one of: %(recipients)s.")
             % {"recipients": ", ".join(RECIPIENTS)}
         )
-    body = {"name": _text(name, _("the recipient's name"), MAX_TITLE)}
+    body = {"name": checked_text(name, _("the recipient's name"), MAX_TITLE)}
     _check_past(told_at, _("The time of the report"))
     with _changing(incident_id) as incident:
         if incident.has(submission):
@@ -179,7 +181,7 @@ def record_report(
 def close(by: Actor, incident_id: str, outcome: str, submission: str = "") -> None:
     """The holds stay in force."""
     by.require(Role.COMPLIANCE)
-    body = {"outcome": _text(outcome, _("the outcome"))}
+    body = {"outcome": checked_text(outcome, _("the outcome"), MAX_TEXT)}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
@@ -214,7 +216,7 @@ def release_holds(by: Actor, incident_id: str, reason: str, submission: str = ""
 def reopen(by: Actor, incident_id: str, reason: str, submission: str = "") -> None:
     """Puts whatever is left of the evidence under a hold again."""
     by.require(Role.COMPLIANCE)
-    body = {"reason": _text(reason, _("a reason"))}
+    body = {"reason": checked_text(reason, _("a reason"), MAX_TEXT)}
     with _changing(incident_id) as incident:
         if incident.has(submission):
             return
@@ -281,15 +283,6 @@ def _require_open(incident: Incident) -> Standing:
     if incident.standing.closed:
         raise Stale(_("The incident is closed. Reopen it first."))
     return incident.standing
-
-
-def _text(text: str, what: str, most: int = MAX_TEXT) -> str:
-    if not text.strip() or len(text) > most:
-        raise Invalid(
-            _("Give %(what)s, of at most %(most)s characters.")
-            % {"what": what, "most": language.number(most)}
-        )
-    return text.strip()
 
 
 def _severity(word: str) -> Severity:

@@ -11,9 +11,9 @@ from approvals import catalog, control
 from approvals.visibility import SEE_ALL
 from audit import log
 from audit.access import Actor
-from audit.erasure.holds import checked_reason
 from audit.errors import Invalid, NotFound, Stale, TooLarge
 from audit.events import Event, event
+from audit.reasons import checked_reason
 from oversight.register import controls, shapes
 from oversight.register.words import INVARIANTS, Need
 

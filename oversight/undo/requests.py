@@ -1,6 +1,5 @@
 """Asking for an undo."""
 
-from django.contrib.humanize.templatetags.humanize import intcomma
 from django.db import transaction
 from django.db.models import Q
 from django.utils.translation import gettext as _
@@ -12,9 +11,10 @@ from approvals.visibility import get_run
 from audit import log
 from audit.access import Actor, Role
 from audit.erasure.survey import Tags
-from audit.errors import Invalid, Stale
+from audit.errors import Stale
 from audit.events import event
 from audit.models import Entry
+from audit.reasons import checked_reason
 from audit.stored_files.references import references_in
 from audit.stored_files.store import held_by
 from audit.subjects import WHOLE_RUN
@@ -27,11 +27,7 @@ UNDOERS = (Role.REVIEWER, Role.ADMIN)
 def request_undo(actor: Actor, run_id: str, digest: str, reason: str) -> str:
     """Starts the undo and returns its id. `digest` is that of the survey that the person saw."""
     actor.require(*UNDOERS)
-    run, reason = get_run(actor, run_id), reason.strip()
-    if not reason or len(reason) > MAX_REASON:
-        raise Invalid(
-            _("Give a reason, of at most %(most)s characters.") % {"most": intcomma(MAX_REASON)}
-        )
+    run, reason = get_run(actor, run_id), checked_reason(reason.strip(), MAX_REASON)
     with transaction.atomic():
         log.lock(run.stream)  # Of two requests at once, the second finds the first.
         found = survey(run)
