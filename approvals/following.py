@@ -35,8 +35,9 @@ class Follower:
                 sealer.seal()
         self.read_on()
 
-    def behind(self) -> bool:
-        return _sealed() - self._position() > BATCH
+    def behind(self, by: int | None = None) -> bool:
+        """Whether more than so many leaves, or else than one batch, are still to be read."""
+        return _sealed() - self._position() > (BATCH if by is None else by)
 
     def read_on(self) -> int:
         """One batch. Returns how many leaves the index covers."""
@@ -44,7 +45,7 @@ class Follower:
         end = min(start + BATCH, _sealed())
         if end <= start:
             return start
-        store = self.prepare(leaves_of(self.types, start, end))
+        store = self.prepare(_leaves_of(self.types, start, end))
         with transaction.atomic():
             # Of two readers of one batch, the database lets one move the bookmark.
             if Bookmark.objects.filter(name=self.bookmark, position=start).update(position=end):
@@ -55,7 +56,7 @@ class Follower:
         return Bookmark.objects.get_or_create(name=self.bookmark)[0].position
 
 
-def leaves_of(types: Collection[str], start: int, end: int) -> dict[int, int]:
+def _leaves_of(types: Collection[str], start: int, end: int) -> dict[int, int]:
     """By the entry's id. With a join, the database would read every such entry in the log."""
     type = Subquery(Entry.objects.filter(id=OuterRef("entry_id")).values("type"))
     leaves = Leaf.objects.filter(index__gte=start, index__lt=end).alias(type=type)

@@ -6,30 +6,27 @@ it costs a run's own commits nothing and also reaches the runs that came before 
 
 import re
 import time
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from django.db import transaction
-from django.db.models import Exists, Max, OuterRef, QuerySet
+from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
-from approvals.following import leaves_of
-from approvals.models import Bookmark, Run, RunWord
+from approvals.following import Follower
+from approvals.models import Run, RunWord
 from approvals.words import stream_of
 from audit.erasure import lock
 from audit.errors import Invalid
 from audit.events import Event
 from audit.key_files import keyed_hash
-from audit.models import Entry, Leaf
+from audit.models import Entry
 from audit.subjects import folded
 
 MAX_TEXT = 600
 MAX_WORDS = 12  # In one search.
 MAX_INDEXED = 500  # Different words of one run.
 FEW = 1000  # Runs with one word that are quicker to list than to look for.
-LEAVES = 2000  # In one transaction.
 ROUND = 2.0  # Seconds.
-_BOOKMARK = "search"
 
 
 def words_in(*texts: str) -> list[str]:
@@ -58,39 +55,31 @@ def matching(runs: QuerySet[Run], text: str) -> QuerySet[Run]:
 
 def follow_log() -> None:
     """The scheduler's duty."""
-    until = time.monotonic() + ROUND
-    sealed = Leaf.objects.aggregate(size=Max("index", default=-1) + 1)["size"]
-    start = Bookmark.objects.get_or_create(name=_BOOKMARK)[0].position
-    while start < sealed and time.monotonic() < until:
-        stop = min(start + LEAVES, sealed)
+    until, follower = time.monotonic() + ROUND, Follower("search", ["run.named"], _prepare)
+    while follower.behind(by=0) and time.monotonic() < until:
         # No erasure comes between reading a title and storing its words.
         with lock.exporting():
-            _store(_names_between(start, stop), start, stop)
-        start = stop
+            follower.read_on()
 
 
 def forget(streams: Sequence[str], **details: Any) -> None:
     RunWord.objects.filter(run__in=_run_ids(streams)).delete()
 
 
-def _names_between(start: int, stop: int) -> dict[str, Event]:
-    """The latest `run.named` of each stream."""
-    ids = leaves_of(["run.named"], start, stop)
-    named = Entry.objects.filter(id__in=ids).with_bodies().order_by("seq")
-    return {entry.stream: entry.event() for entry in named}
-
-
-def _store(names: dict[str, Event], start: int, stop: int) -> None:
+def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
+    entries = Entry.objects.filter(id__in=leaves).with_bodies().order_by("seq")
+    latest = {entry.stream: entry.event() for entry in entries}
     rows = [
         RunWord(word=word, run=run_id)
-        for run_id, named in zip(_run_ids(names), names.values(), strict=True)
+        for run_id, named in zip(_run_ids(latest), latest.values(), strict=True)
         for word in _hashes(named)
     ]
-    with transaction.atomic():
-        # If another scheduler was quicker, its words may be newer than these.
-        if Bookmark.objects.filter(name=_BOOKMARK, position=start).update(position=stop):
-            forget([*names])
-            RunWord.objects.bulk_create(rows)
+
+    def store() -> None:
+        forget([*latest])
+        RunWord.objects.bulk_create(rows)
+
+    return store
 
 
 def _hashes(named: Event) -> set[int]:

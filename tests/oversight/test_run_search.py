@@ -38,7 +38,7 @@ def found(reply):
 @pytest.mark.parametrize("few", [1, search.FEW])
 def test_every_word_must_be_in_the_title_or_a_reference(cast, monkeypatch, few):
     monkeypatch.setattr(search, "FEW", few)
-    monkeypatch.setattr(search, "LEAVES", 3)
+    monkeypatch.setattr("approvals.following.BATCH", 3)
     first = run(titled, title="Rückgabe für Frau Weiß", references=["INV-4711"]).id
     second = run(titled, title="Rückgabe", references=["inv4712", "order 9"]).id
     catch_up()
