@@ -10,7 +10,7 @@ from typing import IO, Any
 from zipfile import ZIP_DEFLATED, ZipFile
 
 import orjson
-from django.db.models import Exists, OuterRef, QuerySet
+from django.db.models import Exists, QuerySet
 
 from audit import log, rotation, sealer
 from audit.access import Actor, Role
@@ -18,7 +18,7 @@ from audit.database import Row
 from audit.erasure.lock import exporting
 from audit.events import event
 from audit.jobs import Progress
-from audit.models import Body, Entry, Leaf
+from audit.models import Entry, Leaf, its_body
 from audit.pages.missing import erased_in
 from audit.proof import archive
 from audit.proof.handovers import as_lines
@@ -82,8 +82,7 @@ def _choose(entries: QuerySet[Entry], size: int) -> "array[int]":
 
     An erasure is in the stream that it names, so it tells of no run that was not chosen.
     """
-    bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-    rows = entries.filter(leaf__index__lt=size).annotate(whole=Exists(bodies))
+    rows = entries.filter(leaf__index__lt=size).annotate(whole=Exists(its_body()))
     found = rows.order_by("leaf__index").values_list("leaf__index", "stream", "seq", "whole")
     chosen, erasures, needed = array("Q"), lru_cache(BATCH)(erased_in), set()
     for index, stream, seq, whole in found.iterator():

@@ -22,10 +22,14 @@ class Body(models.Model):
     text = models.TextField()
 
 
+def its_body() -> models.QuerySet[Body]:
+    """For a subquery of entries. Empty once the body is erased."""
+    return Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
+
+
 class EntryQuerySet(models.QuerySet["Entry"]):
     def with_bodies(self) -> "EntryQuerySet":
-        bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-        return self.annotate(body=Subquery(bodies.values("text")))
+        return self.annotate(body=Subquery(its_body().values("text")))
 
 
 class Entry(models.Model):

@@ -17,7 +17,7 @@ from approvals.teams.events import TYPES as TEAM_EVENTS
 from approvals.visibility import checkpoints_for
 from audit.access import Actor
 from audit.events import Event
-from audit.models import Body, Entry
+from audit.models import Entry, its_body
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
 from audit.templatetags.ui import TONE_OF
@@ -278,8 +278,7 @@ def _below(key: str) -> Q:
 
 
 def _entries(stream: str) -> QuerySet[Entry]:
-    bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-    beginning = {"body": Subquery(bodies.values(beginning=Left("text", MAX_INLINE + 1)))}
+    beginning = {"body": Subquery(its_body().values(beginning=Left("text", MAX_INLINE + 1)))}
     return Entry.objects.filter(stream=stream).annotate(**beginning)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from django.db.models import Exists, OuterRef
 
 from audit.events import Event
-from audit.models import Body, Entry, EntryQuerySet, Subject
+from audit.models import Entry, EntryQuerySet, Subject, its_body
 from audit.proof.entries import ERASURE
 from audit.subjects import MAX_NAME, WHOLE_RUN, covering, subject_key
 
@@ -76,8 +76,8 @@ def _texts(value: Any) -> Iterator[str]:
 
 def erasable(stream: str | OuterRef) -> EntryQuerySet:
     """The entries that still have a body which may go."""
-    stored = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-    return Entry.objects.filter(Exists(stored), stream=stream).exclude(type=ERASURE).order_by("seq")
+    stored = Entry.objects.filter(Exists(its_body()), stream=stream)
+    return stored.exclude(type=ERASURE).order_by("seq")
 
 
 def events_in(stream: str) -> Iterator[Event]:

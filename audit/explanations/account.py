@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import Subquery
 from django.db.models.functions import Left
 from django.utils.translation import gettext as _
 
@@ -12,7 +12,7 @@ from audit.explanations import sentences, texts
 from audit.explanations.scope import Scope, started, step_of
 from audit.explanations.sentences import ENDING_TYPES, MODEL, PERSON, STAND_IN, plainly
 from audit.incidents.story import when
-from audit.models import Body, Entry
+from audit.models import Entry, its_body
 from audit.values import Json
 
 MAX_BODY = 30_000  # Characters. A longer body offers no text.
@@ -78,8 +78,7 @@ def account(run_id: str, scope: Scope) -> Account:
     lines = entries.filter(seq__lte=scope.through).values_list("seq", "line").iterator()
     steps = {"", *scope.steps}
     shown = [seq for seq, line in lines if step_of(line) in steps]
-    bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-    beginning = Subquery(bodies.values(beginning=Left("text", MAX_BODY + 1)))
+    beginning = Subquery(its_body().values(beginning=Left("text", MAX_BODY + 1)))
     rows = entries.filter(seq__in=shown).annotate(text=beginning).order_by("seq")
     events = [
         Event.parse(line, "{}" if len(text or "") > MAX_BODY else text)

@@ -3,13 +3,13 @@
 from typing import NamedTuple
 
 import orjson
-from django.db.models import Exists, OuterRef
+from django.db.models import Exists
 from django.utils.translation import gettext as _
 
 from audit import language
 from audit.erasure.survey import Tags
 from audit.errors import Invalid, NotFound, TooLarge
-from audit.models import Body, Entry
+from audit.models import Entry, its_body
 
 MAX_EVENTS = 1000
 
@@ -51,7 +51,7 @@ def scope_of(run_id: str, subject: str, through: int) -> Scope:
     stream = started(run_id).stream
     tags = Tags(stream)
     check_subject(tags, subject)
-    stored = Exists(Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq")))
+    stored = Exists(its_body())
     entries = Entry.objects.filter(stream=stream, seq__lte=through).annotate(stored=stored)
     steps: list[str] = []
     partial = erased_steps = False

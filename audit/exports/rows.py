@@ -5,14 +5,14 @@ from datetime import datetime
 from functools import cache
 from typing import NamedTuple
 
-from django.db.models import OuterRef, Subquery
+from django.db.models import Subquery
 from django.db.models.functions import Substr
 from django.utils.translation import gettext_noop
 
 from audit.articles import paragraphs_of
 from audit.export import BATCH, SHORT_BODY
 from audit.jobs import Progress
-from audit.models import Body
+from audit.models import Body, its_body
 from audit.pages.conditions import outcome_of
 from audit.pages.filters import LogFilter
 from audit.pages.missing import Erasures
@@ -47,8 +47,7 @@ class Selection:
         entries = LogFilter(self.parameters).entries(exporting=True)
         total, erasures = entries.count(), Erasures()
         name_of = cache(lambda pseudonym: names_of([pseudonym])[pseudonym])
-        bodies = Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq"))
-        start = Subquery(bodies.values(start=Substr("text", 1, SHORT_BODY)))
+        start = Subquery(its_body().values(start=Substr("text", 1, SHORT_BODY)))
         # One query sees one state of the log, so no event that commits late is skipped.
         found = entries.order_by("time", "id").values_list(*COLUMNS, start).iterator(BATCH)
         for time, type, actor, root, flow, tool, verdict, stream, seq, line, body in found:

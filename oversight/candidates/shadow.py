@@ -27,7 +27,7 @@ from approvals.private import private_database
 from approvals.words import STAND_IN, stream_of
 from audit import jobs, log
 from audit.events import SYSTEM, Event
-from audit.models import Body, Entry, EntryQuerySet, FileUse, Job, Outstanding
+from audit.models import Entry, EntryQuerySet, FileUse, Job, Outstanding, its_body
 from audit.proof.entries import ERASURE
 from audit.signals import job_ready
 from audit.stored_files import store
@@ -123,7 +123,7 @@ def _left(trial: Trial) -> QuerySet[Run]:
     passed_over = (
         own.filter(type=COMPARED, line__contains=trial.id),
         own.filter(seq=1, line__contains='"candidate":'),  # A canary's run is no baseline.
-        own.filter(~Exists(Body.objects.filter(stream=OuterRef("stream"), seq=OuterRef("seq")))),
+        own.filter(~Exists(its_body())),
         Outstanding.objects.filter(stream=OuterRef("name")),  # Its erasure is on the way.
     )
     named = runs.alias(name=Concat(Value(stream_of("")), "id"))
