@@ -11,6 +11,7 @@ from approvals.checkpoints import requests
 from approvals.checkpoints.votes import held
 from approvals.gate.foresight import BY_PLAN
 from approvals.inbox import sentences
+from approvals.policy.sentences import reviewers
 from approvals.words import REQUESTER, Effect, Kind
 from audit import language
 from audit.events import Event
@@ -178,14 +179,7 @@ def _outcome(decided: Event) -> str:
 
 
 def _who(group: str, quorum: int) -> str:
-    if group == REQUESTER:
-        return _("the requester")
-    words = ngettext("%(count)s reviewer", "%(count)s reviewers", quorum)
-    if group:
-        words = ngettext(
-            "%(count)s reviewer from %(group)s", "%(count)s reviewers from %(group)s", quorum
-        )
-    return words % {"count": quorum, "group": group}
+    return _("the requester") if group == REQUESTER else reviewers(quorum, group)
 
 
 def _preview(opened: Event, part: str) -> str:

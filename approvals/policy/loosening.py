@@ -31,7 +31,7 @@ _BECOMES = {
 
 def may_loosen(old: Layer, new: Layer) -> list[str]:
     """The reasons. If there are none, then whatever the other layers say, no call gets a looser
-    verdict, fewer approvers or a later expiry, nobody may stand in where a rule did not let them,
+    verdict, fewer reviewers or a later expiry, nobody may stand in where a rule did not let them,
     and no run gets a higher ceiling or another provider.
     """
     earlier, later = _Index(old), _Index(new)

@@ -56,7 +56,7 @@ def gist(rule: Rule) -> str:
 
 
 def _asking(rule: Rule) -> str:
-    kind, who = CHECKPOINTS.get(rule.tool), approvers(rule.quorum, rule.reviewers)
+    kind, who = CHECKPOINTS.get(rule.tool), reviewers(rule.quorum, rule.reviewers)
     if kind is Kind.QUESTION:
         words = _("%(rule)s: %(who)s must answer within %(time)s")
     elif kind is Kind.IN_DOUBT and rule.reviewers:
@@ -138,7 +138,7 @@ def any_of(parts: Iterable[str]) -> str:
     return f" {_('or')} ".join(parts)
 
 
-def approvers(count: int, group: str | None) -> str:
+def reviewers(count: int, group: str | None) -> str:
     if group:
         words = ngettext(
             "%(count)s reviewer from %(group)s", "%(count)s reviewers from %(group)s", count

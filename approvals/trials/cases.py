@@ -37,7 +37,7 @@ class Case(NamedTuple):
         if found.ruling.verdict is self.expect and self._asks_as_expected(found):
             return None
         expected = [self.expect, self.quorum, self.reviewers and f"from {self.reviewers}"]
-        got = [found.ruling.verdict, found.approvers]
+        got = [found.ruling.verdict, found.reviewers]
         why = " ".join(
             f"{ground.rule}: {said or ground.reason}"
             + " It could not be evaluated." * ground.unevaluated

@@ -88,8 +88,8 @@ def needed(ruling: Ruling) -> list[tuple[int, str]]:
     return [(needs[group], group) for group in deciding_groups(needs) or sorted(needs)]
 
 
-def approvers(needs: Iterable[tuple[int, str]]) -> str:
-    return sentences.all_of(sentences.approvers(count, group) for count, group in needs)
+def reviewers(needs: Iterable[tuple[int, str]]) -> str:
+    return sentences.all_of(sentences.reviewers(count, group) for count, group in needs)
 
 
 def _reference(call: Recorded, before: Ruling, after: Ruling) -> Json:
@@ -105,7 +105,7 @@ def _reference(call: Recorded, before: Ruling, after: Ruling) -> Json:
 def _worded(call: Json) -> Json:
     """A worker stores a report, and cannot know its reader's language."""
     return call | {
-        side: {"who": approvers(call[side].get("needs", ())), **call[side]}
+        side: {"who": reviewers(call[side].get("needs", ())), **call[side]}
         for side in ("before", "after")
     }
 

@@ -22,7 +22,7 @@ from approvals.policy.sentences import sentence
 from approvals.policy.verdicts import NO_PAST, Ground, Past, Proposal, Ruling
 from approvals.trials import reach
 from approvals.trials.outside import CONTEXT, OutsideTool
-from approvals.trials.report import approvers, needed
+from approvals.trials.report import needed, reviewers
 from approvals.trials.shapes import Shape
 from approvals.words import Effect, Verdict
 from audit.errors import Invalid
@@ -60,8 +60,8 @@ class Trial(NamedTuple):
     notes: list[str]
 
     @property
-    def approvers(self) -> str:
-        return approvers(needed(self.ruling))
+    def reviewers(self) -> str:
+        return reviewers(needed(self.ruling))
 
 
 class _SupposedPast(Past):
