@@ -43,10 +43,6 @@ def covering(step: str) -> list[str]:
     return [step[:end] for end, sign in enumerate(f"{step}.") if end and sign in _AFTER_KEY]
 
 
-def entries_about(name: str) -> "EntryQuerySet":
-    return entries_of(subject_key(name))
-
-
 def entries_of(key: str) -> "EntryQuerySet":
     """The entries of the runs and steps that are tagged with this subject."""
     # Flows import this module, and may do so before Django is set up.

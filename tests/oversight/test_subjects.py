@@ -8,7 +8,7 @@ from approvals import runs
 from approvals.models import Run
 from audit.access import operator
 from audit.models import Subject
-from audit.subjects import entries_about, subject_key
+from audit.subjects import entries_of, subject_key
 from oversight import flow, guard, tag_run, tag_steps
 from oversight.testing import simulate
 from tests.support.driving import run
@@ -19,7 +19,8 @@ pytestmark = pytest.mark.usefixtures("db")
 
 
 def steps_about(name):
-    return {entry.event().entry.get("step") for entry in entries_about(name).with_bodies()}
+    about = entries_of(subject_key(name)).with_bodies()
+    return {entry.event().entry.get("step") for entry in about}
 
 
 def test_a_block_covers_its_nested_flows_and_their_guards_and_no_other_step():
