@@ -6,6 +6,7 @@ import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from decimal import Decimal
+from math import inf
 
 import pytest
 from playwright.sync_api import expect
@@ -16,7 +17,8 @@ from audit import log
 from audit.access import operator
 from audit.errors import Forbidden, Stale
 from audit.models import Body, Subject
-from oversight import Effect, NotDone, flow, guard, redact, tool
+from oversight import Effect, NotDone, flow, guard, playing, redact, tool
+from oversight.engine.replay import Surroundings
 from oversight.shop import seed
 from oversight.shop.flows import support
 from oversight.shop.models import Customer
@@ -158,7 +160,8 @@ def test_a_late_result_counts_as_having_happened(db, monkeypatch, guarded):
         guard(after=book)(unseen)
     monkeypatch.setattr(book, "timeout", 0.05)
     set_switch("desk", "slow")
-    original = run(trip, rooms=["a"])
+    original = start(trip, rooms=["a"])
+    playing.work(Surroundings(), inf)  # Like a worker, it leaves the stuck thread behind.
     runs.stop(operator, original.id)
     assert look(original).calls == []
     set_switch("desk", "")
