@@ -22,6 +22,7 @@ from approvals.policy import versions
 from audit.access import operator
 from chaos import ledger
 from chaos.ledger import Ledger
+from oversight.site import bell
 from oversight.site.celery import app, drain
 from tests.support.backend import Backend
 from tests.support.processes import Process, Processes
@@ -123,6 +124,8 @@ class Stage:
         with app.connection_for_write() as broker:
             while time.monotonic() < until:
                 taken = broker.default_channel.basic_get(app.conf.task_default_queue, no_ack=True)
+                if self.backend.redis and taken is None:
+                    taken = bell.client(app).rpop(bell.KEY)
                 self.counts["wake-ups dropped"] += taken is not None
                 time.sleep(0.002)
 

@@ -13,7 +13,7 @@ from oversight.engine import registry
 from oversight.guidance import guidance_from
 from oversight.operating import logs, permissions
 from oversight.providers import models_named
-from oversight.site.wake_ups import wake
+from oversight.site.wake_ups import ring
 from oversight.undo import flow as undo
 
 
@@ -33,7 +33,7 @@ class OversightConfig(AppConfig):
         if settings.OVERSIGHT_MODEL:
             models_named(settings.OVERSIGHT_MODEL)
         guidance_from(settings.OVERSIGHT_GUIDANCE, "")
-        run_ready.connect(wake)
+        run_ready.connect(ring)
         # Models cannot be imported before the apps are loaded.
         from approvals import erasure
 

@@ -114,5 +114,5 @@ class Worker:
 
     def wait(self, seconds: float) -> None:
         until = time.monotonic() + seconds
-        while self._active and time.monotonic() < until:
+        while (self._draining.locked() or self._active) and time.monotonic() < until:
             time.sleep(0.02)

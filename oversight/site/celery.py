@@ -1,5 +1,6 @@
 """The Celery app. A message only says "look in the database", so none can be lost or doubled."""
 
+import threading
 from datetime import timedelta
 from functools import partial
 from typing import Any
@@ -12,15 +13,17 @@ from audit import jobs
 from audit.exports import background, files
 from audit.reports import output
 from oversight.candidates import shadow
+from oversight.engine import threads
 from oversight.engine.replay import Surroundings
 from oversight.engine.worker import Worker
 from oversight.evals import evaluating
 from oversight.guidance import guidance_from
 from oversight.operating import health
-from oversight.site import collector
+from oversight.site import bell, collector
 from oversight.site.wake_ups import wake
 
 SHUTDOWN_SECONDS = 60
+ON_REDIS = not settings.CELERY_BROKER_URL.startswith("filesystem:")
 
 app = Celery("oversight")
 app.config_from_object("django.conf:settings", namespace="CELERY")
@@ -66,6 +69,14 @@ def take_jobs() -> None:
         job_runner.nudge()
 
 
+def send(message: str) -> None:
+    """For `wake_ups`. A folder has no bell."""
+    if message == "bell" and ON_REDIS:
+        bell.ring(app)
+    else:
+        (take_jobs if message == "jobs" else drain).apply_async()
+
+
 @signals.setup_logging.connect
 def _keep_our_logging(**_: Any) -> None:
     """With a receiver here, Celery adds no handlers of its own, which would write plain text."""
@@ -74,6 +85,10 @@ def _keep_our_logging(**_: Any) -> None:
 @signals.worker_ready.connect
 def _look_at_once(**_: Any) -> None:
     collector.settle()
+    if ON_REDIS:
+        answer = partial(threads.spawn, partial(worker.drain, call_again=wake))
+        listening = (app, answer, worker.surroundings.closing)
+        threading.Thread(target=bell.listen, args=listening, daemon=True, name="bell").start()
     wake()
 
 

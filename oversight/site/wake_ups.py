@@ -3,6 +3,7 @@
 import logging
 import threading
 import time
+from functools import partial
 from typing import Any
 
 from django.db import transaction
@@ -18,37 +19,44 @@ logger = logging.getLogger(__name__)
 SPACING = 0.05
 
 _wanted = threading.Event()
-_jobs_wanted = threading.Event()
+_messages: set[str] = set()
 _started = threading.Lock()
 
 
-def wake(**_: Any) -> None:
+def ring(**_: Any) -> None:
+    """For a run that has just become ready."""
+    _want("bell")
+
+
+def wake() -> None:
+    _want("runs")
+
+
+@receiver(job_ready)
+def wake_for_jobs(**_: Any) -> None:
+    _want("jobs")
+
+
+def _want(message: str) -> None:
     if database.private.get():
         return
     if database.in_transaction():
-        transaction.on_commit(wake)
+        transaction.on_commit(partial(_want, message))
         return
+    _messages.add(message)
     _wanted.set()
     if _started.acquire(blocking=False):
         threading.Thread(target=_send, daemon=True, name="wake-ups").start()
 
 
-@receiver(job_ready)
-def wake_for_jobs(**_: Any) -> None:
-    _jobs_wanted.set()
-    wake()
-
-
 def _send() -> None:
-    from oversight.site.celery import drain, take_jobs  # Most commands never need Celery.
+    from oversight.site.celery import send  # Most commands never need Celery.
 
     while _wanted.wait():
         _wanted.clear()
         try:
-            drain.apply_async()
-            if _jobs_wanted.is_set():
-                _jobs_wanted.clear()
-                take_jobs.apply_async()
+            for _ in range(len(_messages)):
+                send(_messages.pop())
         except Exception as error:
             logger.warning("Workers cannot be woken, and will be later: %s", error)
             time.sleep(1)
