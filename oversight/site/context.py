@@ -12,9 +12,11 @@ from django.utils.translation import gettext_lazy
 from approvals import outside
 from approvals.drills import announcing
 from approvals.editor.showing import notices
+from approvals.models import Run
 from approvals.notifications.managing import failing
 from approvals.teams.overview import stuck
 from approvals.visibility import SEE_ALL
+from approvals.words import Status
 from audit.access import PEOPLE, ROLE_WORDS, Actor, Role, actor_of
 from audit.incidents.standing import pressing
 from audit.language import Words
@@ -54,10 +56,16 @@ GROUPS = [
         [
             Section(gettext_lazy("Policy"), "policy", "shield", SEE_ALL),
             Section(gettext_lazy("Flows"), "flows", "flows", SEE_ALL),
+            Section(gettext_lazy("Halts and freezes"), "controls", "warning", SEE_ALL),
             Section(gettext_lazy("MCP tools"), "mcp-tools", "plug", SEE_ALL),
-            Section(gettext_lazy("Candidates"), "candidates", "spark", SEE_ALL),
+        ],
+    ),
+    Group(
+        gettext_lazy("Releases"),
+        (),
+        [
             Section(gettext_lazy("Evals"), "evals", "evals", SEE_ALL),
-            Section(gettext_lazy("Controls"), "controls", "warning", SEE_ALL),
+            Section(gettext_lazy("Candidates"), "candidates", "spark", SEE_ALL),
             Section(gettext_lazy("Deploys"), "deploys", "deploys", (Role.ADMIN,)),
         ],
     ),
@@ -117,6 +125,8 @@ def frame(request: HttpRequest) -> dict[str, Any]:
         context["pressing_incidents"] = cache(pressing) if actor.has(Role.COMPLIANCE) else None
         context["failing_destinations"] = failing if actor.has(Role.ADMIN) else None
         context["any_stuck"] = stuck().exists if actor.has(Role.ADMIN) else None
+        blocked = Run.objects.filter(status=Status.BLOCKED)
+        context["any_blocked"] = blocked.exists if actor.has(Role.ADMIN) else None
         context["proof_alarm"] = alarm if actor.has(*SEE_ALL) else None
         context["drills_announced"] = announcing.in_force if actor.has(Role.REVIEWER) else None
         context["flow_names"] = outside.with_flows

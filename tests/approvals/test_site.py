@@ -17,7 +17,8 @@ from tests.support import browser
 from tests.support.backend import ROOT
 
 EVERYONE = ["Monitoring", "Runs", "Shop"]
-STEERING = ["Policy", "Flows", "MCP tools", "Candidates", "Evals", "Controls"]
+STEERING = ["Policy", "Flows", "Halts and freezes", "MCP tools"]
+RELEASES = ["Evals", "Candidates"]
 REVIEWING = ["Teams", "Attention"]
 EVIDENCE = ["Report", "Control register", "Log", "Exports", "Incidents", "Data subjects", "Proof"]
 
@@ -26,11 +27,11 @@ EVIDENCE = ["Report", "Control register", "Log", "Exports", "Incidents", "Data s
     ("name", "home", "sections"),
     [
         ("rita", "/inbox", ["Inbox", "Runs", "Absences", "Shop"]),
-        ("carla", "/report", [*EVERYONE, *EVIDENCE, *REVIEWING, *STEERING]),
+        ("carla", "/report", [*EVERYONE, *EVIDENCE, *REVIEWING, *STEERING, *RELEASES]),
         (
             "adam",
             "/monitoring",
-            [*EVERYONE, *STEERING, "Deploys", *REVIEWING, "People", "Outbox", *EVIDENCE],
+            [*EVERYONE, *STEERING, *REVIEWING, "People", "Outbox", *RELEASES, "Deploys", *EVIDENCE],
         ),
     ],
 )
@@ -46,8 +47,8 @@ def test_each_role_gets_its_own_work(cast, name, home, sections):
 def test_another_roles_group_is_folded_until_one_is_in_it(cast):
     folded = '<details><summary class="menu-group">([^<]+)'
     adam = cast.client("adam")
-    assert re.findall(folded, adam.get("/runs").text) == ["Evidence"]
-    assert re.findall(folded, adam.get("/log").text) == []
+    assert re.findall(folded, adam.get("/runs").text) == ["Releases", "Evidence"]
+    assert re.findall(folded, adam.get("/log").text) == ["Releases"]
 
 
 @pytest.mark.parametrize(

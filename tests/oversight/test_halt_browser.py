@@ -72,7 +72,7 @@ def test_no_intent_commits_after_a_busy_system_is_halted(cast, processes, site, 
     assert page.get_by_label("Current password").input_value() == "half typed"
 
     page.get_by_role("button", name="Close").click()
-    page.get_by_role("link", name="See the controls").click()
+    page.get_by_role("link", name="See halts and freezes").click()
     assert page.locator("#held .badge").inner_text() == str(len(started) - len(visible[0]))
     page.get_by_role("link", name="Lift the halt…").click()
     page.get_by_label("Reason").fill("It was a false alarm.")

@@ -137,6 +137,18 @@ def test_a_blocked_run_shows_its_cause(cast):
     assert "Stop this run… Blocked: it takes no further step. The worker has no flow" in page
 
 
+@pytest.mark.once
+def test_admins_are_told_of_blocked_runs(cast):
+    adam, link = cast.client("adam"), "/runs?status=blocked"
+    stranded = start(mailing, text="Hi")
+    assert link not in adam.get("/monitoring").text
+    del catalog.flows["mailing"]
+    work()
+    assert link in adam.get("/monitoring").text
+    assert stranded.id in adam.get(link).text
+    assert link not in cast.client("carla").get("/monitoring").text
+
+
 def test_unknown_events_are_shown_and_long_ones_linked(cast):
     client, done = cast.client("adam"), run(mailing, text="x" * timeline.MAX_INLINE + "THE-END")
     new = [event("guard.ran", {"finding": "fine"}, step="1"), event("run.audited", {"by": "TÜV"})]
