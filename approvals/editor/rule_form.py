@@ -238,13 +238,11 @@ class RuleForm(forms.Form):
     def _add_past_fields(self) -> None:
         values = {name: each for name, each in self.subjects.items() if "." in name}
         numbers = {
-            n: _("The total %(label)s") % {"label": s.label}
+            n: _("The total of %(label)s") % {"label": s.label}
             for n, s in values.items()
             if s.kind == "number"
         }
-        each = {
-            name: _("Each %(label)s") % {"label": subject.label} for name, subject in values.items()
-        }
+        each = {n: _("Each value of %(label)s") % {"label": s.label} for n, s in values.items()}
         same = {
             n: _("The same %(label)s") % {"label": s.label}
             for n, s in values.items()

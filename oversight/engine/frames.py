@@ -63,7 +63,7 @@ class Frame:
         if step.events and step.events[0].body["match"] != match:
             self.replay.block(
                 f"Step {key} was recorded as {describe(step.events[0])}, "
-                f"but the flow now asks for {what} with other values, or in its place."
+                f"but the flow now asks for {what}. It is another step, or has other values."
             )
         if self.subjects:
             self.replay.journal.tag(self.subjects, key)
