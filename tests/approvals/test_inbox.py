@@ -5,6 +5,7 @@ import re
 import threading
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
+from math import inf
 from typing import Any, Literal
 
 import pytest
@@ -16,9 +17,21 @@ from approvals import runs
 from approvals.checkpoints import decisions
 from approvals.models import Checkpoint
 from audit.models import Body
-from oversight import Effect, Preview, Row, anything, approve_plan, at_most, flow, name_run, one_of
+from oversight import (
+    Effect,
+    Preview,
+    Row,
+    anything,
+    approve_plan,
+    at_most,
+    flow,
+    name_run,
+    one_of,
+    playing,
+)
 from oversight import tool as declare
-from tests.support.driving import publish, run, work
+from oversight.engine.replay import Surroundings
+from tests.support.driving import publish, run, start, work
 from tests.support.flows import mailing, pay, payment, repayment, send_mail
 from tests.support.ledger import noted, set_switch
 from tests.support.servers import wait_for
@@ -143,6 +156,14 @@ def test_the_next_checkpoint_down_the_list_opens(cast):
     client = cast.client("rita")
     opened = [send(client, url, "approve").redirect_chain[-1][0] for url in (second, third, first)]
     assert opened == [third, first, "/inbox"]
+
+
+@pytest.mark.once
+def test_a_rule_without_a_reason_that_a_plan_leaves_open_is_explained(cast):
+    publish("rules: [{ask: pay, when: facts.missing > 1}]")
+    page = text(cast.client("rita").get(address(run(repayment, message="8 20"))))
+    assert "gives no reason. Rule organisation:1 when facts.missing > 1" in page
+    assert "The plan leaves open whether this condition holds" in page
 
 
 def test_a_quorum_shows_its_rule_and_votes(cast):
@@ -303,7 +324,8 @@ def test_a_late_result_is_shown_as_evidence(cast):
     def banking():
         return slow_bank()
 
-    client, unsure = cast.client("rita"), run(banking)
+    client, unsure = cast.client("rita"), start(banking)
+    playing.work(Surroundings(), inf)  # Like a worker, it leaves the stuck thread behind.
     assert "No late result" in text(client.get(address(unsure)))
     answer.set()
     wait_for(lambda: unsure.events("step.late"))
