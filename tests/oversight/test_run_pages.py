@@ -149,6 +149,15 @@ def test_admins_are_told_of_blocked_runs(cast):
     assert link not in cast.client("carla").get("/monitoring").text
 
 
+@pytest.mark.once
+def test_a_rule_without_a_reason_that_a_plan_leaves_open_is_explained(cast):
+    publish("rules: [{ask: pay, when: facts.missing > 1}]")
+    waiting = run(repayment, message="8 20")
+    page = text(cast.client("rita").get(f"/runs/{waiting.id}"))
+    assert "gives no reason. Rule organisation:1 when facts.missing > 1" in page
+    assert "The plan leaves open whether this condition holds" in page
+
+
 def test_unknown_events_are_shown_and_long_ones_linked(cast):
     client, done = cast.client("adam"), run(mailing, text="x" * timeline.MAX_INLINE + "THE-END")
     new = [event("guard.ran", {"finding": "fine"}, step="1"), event("run.audited", {"by": "TÜV"})]
