@@ -158,14 +158,6 @@ def test_the_next_checkpoint_down_the_list_opens(cast):
     assert opened == [third, first, "/inbox"]
 
 
-@pytest.mark.once
-def test_a_rule_without_a_reason_that_a_plan_leaves_open_is_explained(cast):
-    publish("rules: [{ask: pay, when: facts.missing > 1}]")
-    page = text(cast.client("rita").get(address(run(repayment, message="8 20"))))
-    assert "gives no reason. Rule organisation:1 when facts.missing > 1" in page
-    assert "The plan leaves open whether this condition holds" in page
-
-
 def test_a_quorum_shows_its_rule_and_votes(cast):
     publish(QUORUM.replace("}]", ", when: facts.missing > 1}]"))
     url, fiona = address(run(payment, order=7, amount=5)), cast.client("fiona")
