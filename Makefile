@@ -34,11 +34,11 @@ messages: .venv/installed-dev
 bench: .venv/installed-dev
 	$(BIN)/python -m pip install -q -r bench/requirements.txt
 	$(BIN)/python -m bench refund --runs 600
-	$(BIN)/python -m bench chain --steps 1500
+	$(BIN)/python -m bench chain --steps 2000
 	$(BIN)/python -m bench approval
 	$(BIN)/python -m bench models
 	$(BIN)/python -m bench waiting
-	$(BIN)/python -m bench pages --worst 12
+	$(BIN)/python -m bench pages --requests 3 --worst 12
 
 chaos: .venv/installed
 	$(BIN)/python -m chaos $(ARGS)

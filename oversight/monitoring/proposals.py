@@ -94,11 +94,12 @@ def _of_dial(
 def _evidence(votes: QuerySet[Vote]) -> QuerySet[Vote]:
     """The latest that settled a request, which makes a quorum one, and not on a canary."""
     canary = Entry.objects.filter(has("candidate"), stream=OuterRef("stream"), seq=1)
+    # Fetched once. As subqueries, PostgreSQL may join them row by row, and for every count.
+    latest = [*votes.order_by("-time").values_list("pk", flat=True)[:MOST_VOTES]]
     settling = Entry.objects.filter(
-        has("type", "checkpoint.decided"), ~Exists(canary), id=OuterRef("entry_id")
+        has("type", "checkpoint.decided"), ~Exists(canary), id__in=latest
     )
-    latest = votes.order_by("-time").values("pk")[:MOST_VOTES]
-    return Vote.objects.filter(Exists(settling), pk__in=latest)
+    return Vote.objects.filter(pk__in=[*settling.values_list("id", flat=True)])
 
 
 def _last_changed(profile: Profile, start: datetime) -> datetime:
