@@ -11,8 +11,7 @@ IGNORE = ".oversight/\n__pycache__/\n"
 NEXT = """\
 Wrote {names} in {folder}. Next:
 
-  cd {quoted}
-  python -m pip install pytest && python -m pytest
+{enter}  python -m pip install pytest && python -m pytest
   export OVERSIGHT_FLOWS=invoices
   oversight user add rita --role reviewer --group finance
   oversight user add bot --role agent
@@ -35,8 +34,8 @@ def main(arguments: list[str]) -> None:
         _write(folder)
     except OSError as error:
         sys.exit(f"{error.filename or folder} cannot be written: {error.strerror}.")
-    quoted = shlex.quote(str(folder))
-    print(NEXT.format(names=", ".join(FILES), folder=folder.resolve(), quoted=quoted))
+    enter = "" if folder == Path() else f"  cd {shlex.quote(str(folder))}\n"
+    print(NEXT.format(names=", ".join(FILES), folder=folder.resolve(), enter=enter))
 
 
 def _write(folder: Path) -> None:
