@@ -16,19 +16,23 @@ OPTIONS = {
     "runs": (1000, "runs in each round, after a tenth as many to warm up"),
     "rounds": (3, "rounds"),
     "workers": (2, "Oversight's Celery workers"),
-    "clients": (8, "threads that start and approve Oversight's runs"),
-    "at-once": (200, "Oversight's runs in progress"),
+    "clients": (24, "threads that start and approve Oversight's runs"),
+    "at-once": (400, "Oversight's runs in progress"),
     "peer-processes": (2, "processes of each peer"),
     "langgraph-threads": (1, "threads in each process, with a connection each"),
     "dbos-threads": (4, "threads in each process"),
 }
 
 
-def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
+def setups_of(options: Namespace) -> dict[str, Setup]:
     setups = {OURS: Setup(options.workers, options.clients, options.at_once)}
     for peer, threads in (("langgraph", options.langgraph_threads), ("dbos", options.dbos_threads)):
         setups[peer] = Setup(options.peer_processes, threads, options.peer_processes * threads)
-    systems = compare(on, WORK, options.runs, setups, options)
+    return setups
+
+
+def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
+    systems = compare(on, WORK, options.runs, setups_of(options), options)
     rate = systems[OURS]["median"] if OURS in systems else None
     figures = {"runs_per_s": rate, "runs": options.runs, "rounds": options.rounds}
     return figures | {"systems": systems}, table("refund, runs/s", systems)

@@ -19,7 +19,7 @@ logger = logging.getLogger(__name__)
 BATCH = 16
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,
 # and a crash leaves in doubt every write whose result waits its turn to be committed.
-CROWD = 24
+CROWD = 48
 CROWD_PATIENCE = 0.25  # Then it claims all the same, so that slow flow code holds up no other run.
 DRAIN_SECONDS = 30
 POLL_SECONDS = 0.25
