@@ -67,5 +67,8 @@ def _create_tables(wrapper: Any) -> None:
     for label in ("approvals.Control", "approvals.Run", "approvals.Checkpoint", "approvals.Tally"):
         editor.create_model(apps.get_model(label))
     statements = [*editor.collected_sql, *map(str, editor.deferred_sql)]
+    # Only pages use these, and each would have to be parsed and kept up for every simulated run.
+    for label in ("audit.Entry", "approvals.Checkpoint"):
+        statements += (f"DROP INDEX {each.name}" for each in apps.get_model(label)._meta.indexes)
     statements.append("INSERT INTO approvals_control VALUES (1, 'initial', '{}')")
     wrapper.connection.executescript(";".join(statements))

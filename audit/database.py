@@ -73,7 +73,7 @@ def _undone(database: Any, error: BaseException) -> bool:
     if isinstance(error, Error) and database.vendor == "postgresql":
         state = getattr(error.__cause__, "sqlstate", None)
         return state is not None and not state.startswith(("08", "57"))
-    return isinstance(error, Conflict | Error | orjson.JSONEncodeError)
+    return isinstance(error, Conflict | Error | orjson.JSONEncodeError | UnicodeError)
 
 
 def _send(database: Any, commits: list[Commit]) -> None:
@@ -111,15 +111,19 @@ def _as_json(statement: Statement, given: list[Row]) -> str:
 
 
 def _in_turn(database: Any, statements: tuple[Statement, ...], given: Given) -> None:
-    nested, arrays = database.in_atomic_block, [_as_json(each, given[each]) for each in statements]
+    nested = database.in_atomic_block
     queue = nullcontext() if nested or private.get() else _sqlite_writer
     with queue, _Borrowed(database) as connection:
         execute = partial(_EXECUTE[database.vendor], connection)
         execute("SAVEPOINT changes" if nested else "BEGIN IMMEDIATE", ())
         try:
-            for statement, array in zip(statements, arrays, strict=True):
-                found = execute(statement.on(database.vendor), [array])
-                if statement.required and len(found) != len(given[statement]):
+            for statement in statements:
+                own = given[statement]
+                if database.vendor == "sqlite":
+                    found = sum(len(execute(statement.on_sqlite, row)) for row in own)
+                else:
+                    found = len(execute(statement.from_json(), [_as_json(statement, own)]))
+                if statement.required and found != len(own):
                     raise Conflict(statement)
             execute("RELEASE changes" if nested else "COMMIT", ())
         except BaseException:

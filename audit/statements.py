@@ -6,8 +6,8 @@ serves any number of commits. Both may use the placeholders in `DIALECTS`.
 
 import itertools
 import re
-from collections.abc import Iterable
-from functools import lru_cache
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
 
@@ -32,10 +32,11 @@ DIALECTS: dict[str, dict[str, object]] = {
         # SQLite has one writer at a time, which is stronger than either lock.
         "for_share": "",
         "skip_locked": "",
-        "among": _Among("IN (SELECT %s FROM given)"),
     },
 }
 _AMONG = re.compile(r"{among:\w+}")
+# Django keeps times in SQLite as naive UTC text, without a fraction that is zero.
+_SQLITE_TIME = "replace(rtrim(replace(?, 'T', ' '), 'Z'), '.000000', '')"
 _defined = itertools.count()
 
 
@@ -51,19 +52,21 @@ class Statement:
         self.names, self.types = zip(*map(str.split, columns.split(",")), strict=True)
         self.rank = (not required, next(_defined))
 
-    def on(self, vendor: str) -> str:
-        """Takes one parameter: the rows, as a JSON array of objects."""
-        if vendor == "postgresql":
-            given = f"SELECT * FROM json_to_recordset(?) AS rows({self.columns})"
-        else:
-            given = f"SELECT {','.join(map(_on_sqlite, self.columns.split(',')))} FROM json_each(?)"
+    def from_json(self) -> str:
+        """For PostgreSQL. Takes one parameter: the rows, as a JSON array of objects."""
+        given = f"SELECT * FROM json_to_recordset(?) AS rows({self.columns})"
         return f"WITH given AS MATERIALIZED ({given}) {self.sql}"
 
-    def spelled_out(self, rows: int) -> str:
-        """For PostgreSQL. Takes each value as a parameter, so a lone row needs no join."""
-        values = ",".join([f"({','.join(f'CAST(? AS {type})' for type in self.types)})"] * rows)
+    def spelled_out(self, rows: int, value: Callable[[str], str] = "CAST(? AS {})".format) -> str:
+        """Takes each value as a parameter, so a lone row needs no join."""
+        values = ",".join([f"({','.join(map(value, self.types))})"] * rows)
         sql = _AMONG.sub("IS NOT NULL", self.sql) if rows == 1 else self.sql
         return f"WITH given ({','.join(self.names)}) AS NOT MATERIALIZED (VALUES {values}) {sql}"
+
+    @cached_property
+    def on_sqlite(self) -> str:
+        """For one row at a time, since there is no round trip to save."""
+        return self.spelled_out(1, lambda type: _SQLITE_TIME if type == "timestamptz" else "?")
 
 
 Shape = tuple[tuple[Statement, int], ...]  # A commit's statements, with their numbers of rows.
@@ -74,21 +77,10 @@ class Change(NamedTuple):
     row: tuple[Any, ...]  # Times are in UTC.
 
 
-def _on_sqlite(column: str) -> str:
-    name, type = column.split()
-    value = f"json_extract(value, '$.{name}')"
-    # Django keeps times in SQLite as naive UTC text, without a fraction that is zero.
-    return (
-        f"replace(rtrim(replace({value}, 'T', ' '), 'Z'), '.000000', '') AS {name}"
-        if type == "timestamptz"
-        else f"{value} AS {name}"
-    )
-
-
 @lru_cache(maxsize=512)
 def as_one(statements: tuple[Statement, ...]) -> str:
     """For PostgreSQL. Takes each statement's rows, then the count of each required one's."""
-    return _joined((each, each.on("postgresql"), "CAST(? AS integer)") for each in statements)
+    return _joined((each, each.from_json(), "CAST(? AS integer)") for each in statements)
 
 
 def as_one_spelled_out(shape: Shape) -> str:
