@@ -41,16 +41,21 @@ class Options:
     model: str = ""
     candidate: str = ""
     dollars: Decimal = Decimal(1)
-    concurrency: int = 8
+    concurrency: int | None = None
     real_reads: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.trials <= MAX_TRIALS:
             raise Invalid(f"A case has 1 to {MAX_TRIALS} trials.")
-        if not 1 <= self.concurrency <= MAX_CONCURRENCY:
+        if self.concurrency is not None and not 1 <= self.concurrency <= MAX_CONCURRENCY:
             raise Invalid(f"1 to {MAX_CONCURRENCY} trials run at a time.")
         if not (self.dollars.is_finite() and 0 < self.dollars <= MAX_DOLLARS):
             raise Invalid(f"The spending cap is above 0 and at most {MAX_DOLLARS:,} dollars.")
+
+    @property
+    def at_once(self) -> int:
+        """Trials that wait for nothing outside would only take turns, at twice the cost."""
+        return self.concurrency or (8 if self.model or self.real_reads else 1)
 
 
 class Report(NamedTuple):
@@ -96,7 +101,7 @@ class Eval:
     def run(self, progress: Callable[[int, int], None] = lambda done, total: None) -> Report:
         cases, trials = self.suite.cases, self.options.trials
         graded, unplayed = [], []
-        pool = ThreadPoolExecutor(self.options.concurrency, "eval")
+        pool = ThreadPoolExecutor(self.options.at_once, "eval")
         try:
             played = pool.map(self._trial, (case for case in cases for _ in range(trials)))
             for done, case in enumerate(cases, 1):

@@ -22,7 +22,7 @@ MOST_CANARY_ROUNDS = 20
 
 def evaluate(rejected_run: str) -> None:
     """The run's case fails as the shop is, and passes with the careful candidate."""
-    rules, options = control.current(), Options(trials=2, concurrency=1)
+    rules, options = control.current(), Options(trials=2)
     regressions.make(operator, rejected_run)
     for candidate in (careful_account.function.__name__, ""):
         chosen, stored = replace(options, candidate=candidate), regressions.active(support.name)

@@ -131,6 +131,7 @@ def test_a_place_that_cannot_be_written_is_refused(db, tmp_path, name, cause):
     assert log.read("log") == []
 
 
+@pytest.mark.once
 def test_the_documented_commands(processes):
     fill("a", 3)
     folder, first = processes.folder, keys.verifier_key()

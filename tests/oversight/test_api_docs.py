@@ -5,6 +5,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pytest
 from django.test import Client
 
 from oversight.api import schemas
@@ -47,6 +48,7 @@ def test_the_manual_names_every_route_and_field():
     ] == []
 
 
+@pytest.mark.once
 def test_the_example_in_the_manual_pays_a_refund(db, site, processes, tmp_path):
     seed.add_customers()
     processes.start("worker")

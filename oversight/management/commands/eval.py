@@ -37,7 +37,7 @@ class Command(commands.Command):
         add("--cap", type=float, default=1.0, help="the most dollars to spend (default: 1)")
         add("--candidate", default="", help="another version of the flow")
         add("--policy", type=Path, help="a policy in place of the organisation's")
-        add("--concurrency", type=int, default=8, help="trials at a time (default: 8)")
+        add("--concurrency", type=int, help="trials at a time (default: 8 with a model, or else 1)")
         add("--real-reads", action="store_true", help="run reads and previews that a case lacks")
         add("--junit", type=Path, help="write JUnit XML to this file")
         add("--encoding", default="", help="of the file, if it is not Unicode")
