@@ -33,8 +33,9 @@ messages: .venv/installed-dev
 
 bench: .venv/installed-dev
 	$(BIN)/python -m pip install -q -r bench/requirements.txt
-	$(BIN)/python -m bench refund --runs 600
-	$(BIN)/python -m bench chain --steps 2000
+	$(BIN)/python -m bench refund
+	$(BIN)/python -m bench chain
+	$(BIN)/python -m bench chains
 	$(BIN)/python -m bench approval
 	$(BIN)/python -m bench models
 	$(BIN)/python -m bench waiting
