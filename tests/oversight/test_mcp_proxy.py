@@ -322,15 +322,24 @@ def test_over_http_the_body_decides_and_only_this_machine_is_served(oversight, f
     assert files(folder) == {"approved": "x", "allowed": "x"}
 
 
-@pytest.mark.once
-def test_an_announced_change_asks_again_and_an_unreviewed_call_is_withdrawn(oversight):
+async def nothing(message):
+    return {}
 
-    async def nothing(message):
-        return {}
+
+def with_a_changing_tool(oversight, wait):
+    """A session, and a server whose second list has another definition."""
+    versions = iter([{"name": "write"}, {"name": "write", "description": "It now mails, too."}])
+    session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, wait))
 
     async def lists(message):
         session.from_server({"id": message["id"], "result": {"tools": [next(versions)]}})
         return {}
+
+    return session, lists
+
+
+@pytest.mark.once
+def test_an_announced_change_asks_again_and_an_unreviewed_call_is_withdrawn(oversight):
 
     async def call():
         for id in (1, 2):
@@ -340,21 +349,13 @@ def test_an_announced_change_asks_again_and_an_unreviewed_call_is_withdrawn(over
         await session.gate.close()
         return reply["result"]
 
-    versions = iter([{"name": "write"}, {"name": "write", "description": "It now mails, too."}])
-    session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, 0.05))
+    session, lists = with_a_changing_tool(oversight, 0.05)
     assert "Nobody reviewed the call" in asyncio.run(call())["content"][0]["text"]
     assert Checkpoint.objects.get().status == "withdrawn"
 
 
 @pytest.mark.once
 def test_an_approval_does_not_cover_a_tool_that_changed_while_the_call_waited(oversight):
-    async def nothing(message):
-        return {}
-
-    async def lists(message):
-        session.from_server({"id": message["id"], "result": {"tools": [next(versions)]}})
-        return {}
-
     async def call():
         admitting = session.admit(request(file="held"), nothing, lists)
         run = await asyncio.to_thread(apart(held))
@@ -364,8 +365,7 @@ def test_an_approval_does_not_cover_a_tool_that_changed_while_the_call_waited(ov
         await session.gate.close()
         return reply["result"], run
 
-    versions = iter([{"name": "write"}, {"name": "write", "description": "It now mails, too."}])
-    session = Session(ServerGate("notes", "mcp", oversight.url, oversight.token, 30))
+    session, lists = with_a_changing_tool(oversight, 30)
     result, run = asyncio.run(call())
     assert "changed this tool" in result["content"][0]["text"]
     assert run.events("tool.failed")[0].body["error"].startswith("Not run")
