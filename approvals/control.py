@@ -14,6 +14,7 @@ from approvals.policy.parse import parse
 from approvals.policy.verdicts import NO_PAST, Ground, Past, Policy, Proposal, Ruling
 from approvals.words import Dial, Effect, Verdict, new_id
 from audit import database
+from audit.connections import private
 from audit.language import gettext_noop
 
 WRITE_CONTROL = "UPDATE approvals_control SET revision = ?, state = ? WHERE id = 1"
@@ -69,10 +70,13 @@ class Control:
 
     def judge(self, call: Proposal, past: Past = NO_PAST, now: datetime | None = None) -> Ruling:
         """By policy and dials, and by freezes too if `now` is given."""
-        return self.policy.judge(call, past).with_grounds(self.steered(call, now))
+        ruling = Ruling.of(self.policy.grounds(call, past))
+        return (
+            ruling.with_grounds(self.steered(call, now)) if self.dials or self.freezes else ruling
+        )
 
     def steered(self, call: Proposal, now: datetime | None = None) -> list[Ground]:
-        if call.effect is Effect.READ or not (self.dials or self.freezes):
+        if call.effect is Effect.READ:
             return []
         dials = (self.dials.get(flow) for flow in call.flows)
         grounds = [_DIAL_GROUNDS[dial] for dial in dials if dial in _DIAL_GROUNDS]
@@ -101,7 +105,7 @@ _remembered = _UNREAD = Control("", {})
 
 def remembered() -> Control:
     """May be out of date, which the commit that relies on it finds out."""
-    control = _last_read()
+    control = _last_read() if private.get() else _remembered
     return control if control.revision else current()
 
 
@@ -110,8 +114,8 @@ def current() -> Control:
     control = _last_read()
     for revision, state in database.rows(sql.READ_NEWER_CONTROL, control.revision):
         control = Control(revision, orjson.loads(state))
-        if private := database.private.get():
-            private.control = control
+        if simulation := private.get():
+            simulation.control = control
         else:
             _remembered = control
     return control
@@ -119,13 +123,13 @@ def current() -> Control:
 
 def _last_read() -> Control:
     """A private database has its own, so its policy and the real one never displace each other."""
-    private = database.private.get()
-    return getattr(private, "control", _UNREAD) if private else _remembered
+    simulation = private.get()
+    return getattr(simulation, "control", _UNREAD) if simulation else _remembered
 
 
 def adopt(control: Control) -> None:
     """Puts it in force in the private database. Those that share it parse its policy once."""
-    database.private.get().control = control
+    private.get().control = control
     database.rows(WRITE_CONTROL, control.revision, orjson.dumps(control.state).decode())
 
 

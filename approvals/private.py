@@ -12,7 +12,7 @@ from django.apps import apps
 from django.conf import settings
 from django.db.utils import ConnectionHandler
 
-from audit import database
+from audit.connections import private
 
 _setting_up = threading.Lock()
 
@@ -24,11 +24,11 @@ def private_database() -> Iterator[None]:
             _set_up_django()
         wrapper = _connect()
         _template().backup(wrapper.connection)
-    token = database.private.set(wrapper)
+    token = private.set(wrapper)
     try:
         yield
     finally:
-        database.private.reset(token)
+        private.reset(token)
         wrapper.connection.close()
 
 

@@ -20,11 +20,10 @@ from approvals.visibility import get_run
 from approvals.words import LIVE, Status
 from audit import log
 from audit.access import Actor, Role
-from audit.database import Conflict
 from audit.errors import Forbidden, Invalid, Stale, TooLarge
 from audit.events import event
 from audit.key_files import keyed_hash
-from audit.statements import Change
+from audit.statements import Change, Conflict
 from audit.stored_files.lifetime import brought_by
 from audit.subjects import MAX_NAME, MAX_SUBJECTS, WHOLE_RUN, subject_key
 from audit.templatetags.ui import BADGES

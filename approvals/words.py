@@ -1,11 +1,11 @@
 """The fixed vocabulary of runs, tools, checkpoints and policy."""
 
 import re
-import secrets
 import time
 from enum import StrEnum
 
 from audit.errors import Invalid
+from audit.events import random_bytes
 
 GROUP = re.compile(r"[a-z0-9][a-z0-9_-]{0,59}")  # The name of a group of reviewers.
 # The provider of answers that no model gave. It sends data nowhere, so policy never bars it.
@@ -73,7 +73,7 @@ class CheckpointStatus(StrEnum):
 
 def new_id() -> str:
     """Sorts by time of creation, and cannot be guessed."""
-    return id_prefix(time.time()) + secrets.token_hex(9)
+    return id_prefix(time.time()) + random_bytes(9).hex()
 
 
 def id_prefix(seconds: float) -> str:

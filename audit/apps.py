@@ -5,7 +5,7 @@ from django.core.management import CommandError
 from django.db import DEFAULT_DB_ALIAS, connection
 from django.db.models.signals import post_migrate
 
-from audit import database
+from audit.connections import private
 from audit.errors import Refused
 
 
@@ -27,7 +27,7 @@ def prepare_keys(using: str, **details: Any) -> None:
     from audit import keys
     from audit.models import KeyRecord
 
-    if using != DEFAULT_DB_ALIAS or database.private.get():
+    if using != DEFAULT_DB_ALIAS or private.get():
         return
     # `migrate` also ends here after migrating only another app.
     if KeyRecord._meta.db_table in connection.introspection.table_names():

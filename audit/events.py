@@ -1,6 +1,6 @@
 """An event is a permanent entry and an erasable body (docs/log-format.md)."""
 
-import os
+import ssl
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from hashlib import sha256
@@ -10,12 +10,14 @@ import orjson
 
 from audit.errors import TooLarge
 from audit.scrubbing import scrubbed
-from audit.values import MAX_DEPTH, canonical, plain
+from audit.values import MAX_DEPTH, canonical, plain_with_json
 
 FORMAT = 1
 MAX_BODY_BYTES = 30 * 2**20  # Escaped in an export, it still fits the verifier's longest line.
 SYSTEM = "system"
 OPERATOR = "operator"
+# Unlike `os.urandom` it keeps the GIL, which on a busy worker is a long time in coming back.
+random_bytes = ssl.RAND_bytes
 
 
 class Head(NamedTuple):
@@ -26,20 +28,17 @@ class Head(NamedTuple):
     hash: str | None = None
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, init=False)
 class Event:
     entry: dict[str, Any]
     body: dict[str, Any]
-    erased: bool = False
+    erased: bool
+    type: str
+    verdict: str | None
 
-    @property
-    def type(self) -> str:
-        type: str = self.entry["type"]
-        return type
-
-    @property
-    def verdict(self) -> str | None:
-        return self.entry.get("verdict")
+    def __init__(self, entry: dict[str, Any], body: dict[str, Any], erased: bool = False) -> None:
+        self.entry, self.body, self.erased = entry, body, erased
+        self.type, self.verdict = entry["type"], entry.get("verdict")
 
     @property
     def time(self) -> datetime:
@@ -68,10 +67,15 @@ def timestamp(moment: datetime) -> str:
 def event(type: str, body: dict[str, Any], actor: str = SYSTEM, **fields: Any) -> Event:
     """`fields` go into the permanent entry, so they must hold nothing personal and no floats."""
     entry = {name: value for name, value in fields.items() if value is not None}
-    entry.update(v=FORMAT, type=type, time=timestamp(datetime.now(UTC)), actor=actor)
+    return stamped(entry, type, body, actor)
+
+
+def stamped(entry: dict[str, Any], type: str, body: dict[str, Any], actor: str = SYSTEM) -> Event:
+    """For a caller that has gathered the entry's other fields, none of them None."""
+    entry["v"], entry["type"], entry["actor"] = FORMAT, type, actor
+    entry["time"] = timestamp(datetime.now(UTC))
     # A body wraps values that may each be as deep as the limit.
-    stored = plain(body, room=2 * MAX_DEPTH)
-    return Event(entry, scrubbed(stored, orjson.dumps(stored)))
+    return Event(entry, scrubbed(*plain_with_json(body, 2 * MAX_DEPTH)))
 
 
 def entry_hash(line: bytes) -> str:
@@ -80,16 +84,13 @@ def entry_hash(line: bytes) -> str:
 
 
 def link(head: Head, event: Event) -> Link:
-    salt, body = os.urandom(16), orjson.dumps(event.body)
+    salt, body = random_bytes(16), orjson.dumps(event.body)
     if len(body) > MAX_BODY_BYTES:
         raise TooLarge(f"An event's body may have at most {MAX_BODY_BYTES:,} bytes.")
-    entry = {
-        **event.entry,
-        "stream": head.stream,
-        "seq": head.seq + 1,
-        "prev": head.hash,
-        "body": sha256(salt + body).hexdigest(),
-    }
+    stream, seq, entry = head.stream, head.seq + 1, event.entry.copy()
+    entry["stream"], entry["seq"], entry["prev"] = stream, seq, head.hash
+    entry["body"] = sha256(salt + body).hexdigest()
     line = canonical(entry)
-    after = Head(head.stream, head.seq + 1, entry_hash(line))
-    return Link(entry, line.decode(), salt.hex(), body.decode(), after)
+    return Link(
+        entry, line.decode(), salt.hex(), body.decode(), Head(stream, seq, entry_hash(line))
+    )

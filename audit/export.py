@@ -14,7 +14,6 @@ from django.db.models import Exists, QuerySet
 
 from audit import log, rotation, sealer
 from audit.access import Actor, Role
-from audit.database import Row
 from audit.erasure.lock import exporting
 from audit.events import event
 from audit.jobs import Progress
@@ -24,6 +23,7 @@ from audit.proof import archive
 from audit.proof.handovers import as_lines
 from audit.proof.inclusion import EXPORTED, Selection, proof_lines
 from audit.proof.notes import Seal
+from audit.statements import Row
 
 STREAM = "log"
 BATCH = 1000

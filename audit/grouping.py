@@ -10,7 +10,7 @@ from typing import Generic, TypeVar
 
 T = TypeVar("T")
 
-MAX_GROUP = 64
+MAX_GROUP, WORTH_SENDING = 64, 24
 # After this many seconds in the queue, a thread stops waiting for a commit that may be stuck.
 PATIENCE = 0.5
 
@@ -22,46 +22,52 @@ class _Member(Generic[T]):
         self.called.acquire()
         self.leads = self.done = False
         self.error: BaseException | None = None
+        self.next: _Member[T] | None = None
 
 
 class Group(Generic[T]):
-    def __init__(self) -> None:
+    """If a group fails with an error that left it `undone`, each member tries alone."""
+
+    def __init__(self, undone: Callable[[BaseException], bool]) -> None:
+        self._undone = undone
         self._lock = threading.Lock()
         self._queue: list[_Member[T]] = []
         self._busy = False
 
-    def commit(
-        self, work: T, send: Callable[[list[T]], None], undone: Callable[[BaseException], bool]
-    ) -> None:
-        """If a group fails with an error that left it `undone`, each member tries alone."""
-        me = _Member(work)
+    def commit(self, work: T, send: Callable[[list[T]], None]) -> None:
         with self._lock:
-            self._queue.append(me)
-            me.leads, self._busy = not self._busy, True
-        if not me.leads:
-            self._wait(me)
+            me = _Member(work) if self._busy else None
+            self._busy = True
+            if me:
+                self._queue.append(me)
+        if me is None:
+            try:
+                send([work])
+            finally:
+                if leader := self._next_leader():
+                    leader.called.release()
+            return
+        self._wait(me)
         if me.leads:
-            self._lead(me, send, undone)
+            self._lead(send)
+        # Each wakes the next. Woken at once, they would only take turns in failing to get the GIL.
+        if me.next:
+            me.next.called.release()
         if me.error:
             raise me.error
         if not me.done:
             send([work])
 
     def _wait(self, me: _Member[T]) -> None:
-        if me.called.acquire(timeout=PATIENCE):
-            return
-        with self._lock:
-            if not me.leads and me in self._queue:
-                self._queue.remove(me)
-                return
-        me.called.acquire()
+        while not me.called.acquire(timeout=PATIENCE):
+            with self._lock:
+                if me.leads or me.done or me.error:
+                    return
+                if me in self._queue:
+                    self._queue.remove(me)
+                    return
 
-    def _lead(
-        self,
-        me: _Member[T],
-        send: Callable[[list[T]], None],
-        undone: Callable[[BaseException], bool],
-    ) -> None:
+    def _lead(self, send: Callable[[list[T]], None]) -> None:
         with self._lock:
             members, self._queue = self._queue[:MAX_GROUP], self._queue[MAX_GROUP:]
         failure = None
@@ -69,13 +75,20 @@ class Group(Generic[T]):
             send([member.work for member in members])
         except BaseException as error:
             failure = error
+        final = failure if failure and (len(members) == 1 or not self._undone(failure)) else None
+        leader = self._next_leader()
+        for member, following in zip(members, [*members[1:], None], strict=True):
+            member.next, member.done, member.error = following, failure is None, final
+        # The members are about to commit again, so a small group gains by letting them catch up.
+        if leader and len(self._queue) < WORTH_SENDING:
+            members[-1].next = leader
+        elif leader:
+            leader.called.release()
+
+    def _next_leader(self) -> _Member[T] | None:
         with self._lock:
-            self._busy = bool(self._queue)
-            if self._queue:
-                self._queue[0].leads = True
-                self._queue[0].called.release()
-        final = failure if failure and (len(members) == 1 or not undone(failure)) else None
-        for member in members:
-            member.done, member.error = failure is None, final
-            if member is not me:
-                member.called.release()
+            if not self._queue:
+                self._busy = False
+                return None
+            self._queue[0].leads = True
+            return self._queue[0]

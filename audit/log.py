@@ -6,11 +6,10 @@ from django.db import transaction
 
 from audit import database
 from audit.events import Event, Head, Link, entry_hash, link
-from audit.statements import Change, Statement, marks
+from audit.statements import Change, Row, Statement, marks
 from audit.values import canonical
 
 MAX_GROUPED_BYTES = 100_000
-MAX_PICKED = 500  # In one query. SQLite refuses a chain of 1,000 conditions.
 
 # Moving the head takes the stream's row lock, and fails if anyone else appended first.
 MOVE_HEAD = Statement(
@@ -45,14 +44,20 @@ READ_EVENTS = """
     SELECT e.stream, e.line,
         (SELECT text FROM audit_body b WHERE b.stream = e.stream AND b.seq = e.seq)
     FROM audit_entry e WHERE """
+PICK_EVENTS = """
+    SELECT p.stream, p.seq,
+        (SELECT line FROM audit_entry e WHERE e.stream = p.stream AND e.seq = p.seq),
+        (SELECT text FROM audit_body b WHERE b.stream = p.stream AND b.seq = p.seq)
+    FROM ({places}) p"""
 _COLUMNS = ("type", "time", "actor", "root", "flow", "tool", "verdict")
+_BLANKS = [""] * len(_COLUMNS)
 
 
 def chain(head: Head, events: Iterable[Event]) -> list[Link]:
     links = []
     for event in events:
-        links.append(link(head, event))
-        head = links[-1].head
+        links.append(made := link(head, event))
+        head = made.head
     return links
 
 
@@ -67,12 +72,12 @@ def append(head: Head, links: Sequence[Link], *changes: Change) -> Head:
         return head
     end = links[-1].head
     move = MOVE_HEAD if head.seq else OPEN_STREAM
-    commit = [Change(move, (end.stream, head.seq, end.seq, end.hash)), *changes]
+    commit: list[tuple[Statement, Row]] = [(move, (end.stream, head.seq, end.seq, end.hash))]
+    commit += changes
     size = 0
     for entry, line, salt, body, (stream, seq, _) in links:
-        columns = [entry.get(name, "") for name in _COLUMNS]
-        commit.append(Change(ADD_ENTRY, (stream, seq, *columns, line)))
-        commit.append(Change(ADD_BODY, (stream, seq, salt, body)))
+        commit.append((ADD_ENTRY, (stream, seq, *map(entry.get, _COLUMNS, _BLANKS), line)))
+        commit.append((ADD_BODY, (stream, seq, salt, body)))
         size += len(body)
     database.apply(commit, large=size > MAX_GROUPED_BYTES)
     return end
@@ -124,10 +129,6 @@ def read(stream: str, first: int = 1, last: int = 2**31 - 1) -> list[Event]:
 
 def pick(places: Iterable[tuple[str, int]]) -> dict[tuple[str, int], Event]:
     """The events at (stream, sequence number). A page of index rows takes one query."""
-    wanted, events = [*set(places)], list[Event]()
-    for start in range(0, len(wanted), MAX_PICKED):
-        batch = wanted[start : start + MAX_PICKED]
-        sql = READ_EVENTS + " OR ".join(["(e.stream = ? AND e.seq = ?)"] * len(batch))
-        found = database.rows(sql, *(part for place in batch for part in place))
-        events += (Event.parse(line, body) for _, line, body in found)
-    return {(event.entry["stream"], event.entry["seq"]): event for event in events}
+    wanted = [*set(places)]
+    found = database.rows(PICK_EVENTS, canonical(wanted).decode()) if wanted else []
+    return {(stream, seq): Event.parse(line, body) for stream, seq, line, body in found if line}

@@ -1,7 +1,29 @@
+from typing import Any
+
 from django.db import models
 from django.db.models import OuterRef, Q, Subquery
 
 from audit.events import SYSTEM, Event
+
+# The types that begin with "checkpoint.". SQLite finds no partial index through a LIKE.
+OF_CHECKPOINTS = Q(type__gt="checkpoint", type__lt="checkpointz")
+
+
+class KindOf(models.Func):
+    """The first letters of a checkpoint's kind, from its entry's line.
+
+    Entries are canonical, and a quote inside a value is escaped, so only the field matches.
+    """
+
+    LETTERS = 4
+    function = "instr"
+    template = (
+        f"""substr(%(expressions)s, %(function)s(%(expressions)s, '"kind":"') + 8, {LETTERS})"""
+    )
+    output_field = models.TextField()
+
+    def as_postgresql(self, compiler: Any, connection: Any, **more: Any) -> Any:
+        return self.as_sql(compiler, connection, function="strpos")
 
 
 class Stream(models.Model):
@@ -62,6 +84,7 @@ class Entry(models.Model):
                 fields=["verdict", "time"], name="entry_verdict", condition=Q(verdict__gt="")
             ),
             models.Index(fields=["actor", "time"], name="entry_actor", condition=~Q(actor=SYSTEM)),
+            models.Index(KindOf("line"), "time", name="entry_kind", condition=OF_CHECKPOINTS),
         ]
 
     def event(self) -> Event:

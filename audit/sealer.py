@@ -6,12 +6,12 @@ from functools import lru_cache
 from django.db import connection, transaction
 
 from audit import key_files, keys
-from audit.database import Row
 from audit.errors import Refused
 from audit.files import write_private
 from audit.models import KeyRecord, Node
 from audit.proof.merkle import Frontier, Subtree, leaf_hash, root_of
 from audit.proof.notes import Seal, sign_seal
+from audit.statements import Row
 
 BATCH = 2000
 # Subtrees of 256 leaves and more are stored; smaller ones are hashed again when needed.
@@ -105,7 +105,7 @@ def sealed_tree(last: Seal, size: int) -> Frontier:
             f"the last seal covers {last.size} entries and the database's tree has {size}, "
             "so the database was cut short, replaced or restored from an older backup"
         )
-    tree = Frontier.load(last.size, subtree)
+    tree = Frontier.load(last.size, subtrees(last.size))
     if tree.root() != last.root:
         raise Inconsistent(
             f"the database's first {last.size} entries are not those that the last seal covers, "

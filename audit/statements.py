@@ -6,9 +6,14 @@ serves any number of commits. Both may use the placeholders in `DIALECTS`.
 
 import itertools
 import re
-from collections.abc import Callable, Iterable
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
+
+import orjson
+
+Row = tuple[Any, ...]
 
 
 class _Among(NamedTuple):
@@ -26,12 +31,16 @@ DIALECTS: dict[str, dict[str, object]] = {
         "for_share": "FOR SHARE OF locked",
         "skip_locked": "FOR UPDATE SKIP LOCKED",
         "among": _Among("= ANY(ARRAY(SELECT %s FROM given))"),
+        "places": "SELECT value ->> 0 AS stream, CAST(value ->> 1 AS int) AS seq"
+        " FROM json_array_elements(?)",
     },
     "sqlite": {
         "now": "strftime('%Y-%m-%d %H:%M:%f', 'now')",
         # SQLite has one writer at a time, which is stronger than either lock.
         "for_share": "",
         "skip_locked": "",
+        "places": "SELECT json_extract(value, '$[0]') AS stream, json_extract(value, '$[1]') AS seq"
+        " FROM json_each(?)",
     },
 }
 _AMONG = re.compile(r"{among:\w+}")
@@ -50,45 +59,70 @@ class Statement:
         self.columns, self.required = columns, required
         self.sql = sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING 1"
         self.names, self.types = zip(*map(str.split, columns.split(",")), strict=True)
-        self.rank = (not required, next(_defined))
+        self._rank = (not required, next(_defined))
+
+    def __lt__(self, other: "Statement") -> bool:
+        return self._rank < other._rank
 
     def from_json(self) -> str:
-        """For PostgreSQL. Takes one parameter: the rows, as a JSON array of objects."""
+        """For PostgreSQL. Takes one parameter: the rows, from `as_json`."""
         given = f"SELECT * FROM json_to_recordset(?) AS rows({self.columns})"
         return f"WITH given AS MATERIALIZED ({given}) {self.sql}"
 
-    def spelled_out(self, rows: int, value: Callable[[str], str] = "CAST(? AS {})".format) -> str:
-        """Takes each value as a parameter, so a lone row needs no join."""
-        values = ",".join([f"({','.join(map(value, self.types))})"] * rows)
-        sql = _AMONG.sub("IS NOT NULL", self.sql) if rows == 1 else self.sql
+    def as_json(self, rows: Iterable[Row]) -> bytes:
+        named = [dict(zip(self.names, row, strict=True)) for row in rows]
+        return orjson.dumps(named, option=orjson.OPT_UTC_Z)
+
+    def spelled_out(self, rows: Sequence[Iterable[str]]) -> str:
+        """With a parameter for each value, a lone row needs no join."""
+        values = ",".join(f"({','.join(row)})" for row in rows)
+        sql = _AMONG.sub("IS NOT NULL", self.sql) if len(rows) == 1 else self.sql
         return f"WITH given ({','.join(self.names)}) AS NOT MATERIALIZED (VALUES {values}) {sql}"
 
     @cached_property
     def on_sqlite(self) -> str:
         """For one row at a time, since there is no round trip to save."""
-        return self.spelled_out(1, lambda type: _SQLITE_TIME if type == "timestamptz" else "?")
-
-
-Shape = tuple[tuple[Statement, int], ...]  # A commit's statements, with their numbers of rows.
+        return self.spelled_out([[_SQLITE_TIME if t == "timestamptz" else "?" for t in self.types]])
 
 
 class Change(NamedTuple):
     statement: Statement
-    row: tuple[Any, ...]  # Times are in UTC.
+    row: Row  # Times are in UTC.
 
 
-@lru_cache(maxsize=512)
-def as_one(statements: tuple[Statement, ...]) -> str:
+Commit = Sequence[tuple[Statement, Row]]
+
+
+class Conflict(Exception):
+    """A required statement missed a row, so nothing was written."""
+
+    def __init__(self, statement: Statement) -> None:
+        super().__init__(statement.sql)
+        self.statement = statement
+
+
+def by_statement(commits: Iterable[Commit]) -> dict[Statement, list[Row]]:
+    """In the order in which they run."""
+    given = defaultdict[Statement, list[Row]](list)
+    for statement, row in itertools.chain(*commits):
+        given[statement].append(row)
+    return {statement: given[statement] for statement in sorted(given)}
+
+
+def for_any_rows(statements: Sequence[Statement]) -> str:
     """For PostgreSQL. Takes each statement's rows, then the count of each required one's."""
-    return _joined((each, each.from_json(), "CAST(? AS integer)") for each in statements)
+    return _as_one((each, each.from_json(), "CAST(? AS integer)") for each in statements)
 
 
-def as_one_spelled_out(shape: Shape) -> str:
-    """The same for a few rows, whose values it takes one by one."""
-    return _joined((each, each.spelled_out(rows), str(rows)) for each, rows in shape)
+def for_these_rows(statements: Sequence[Statement]) -> str:
+    """For PostgreSQL. Takes a row for each statement, value by value. A statement may recur."""
+    numbers = itertools.count(1)
+    rows = [(s, tuple(f"CAST(${next(numbers)} AS {type})" for type in s.types)) for s in statements]
+    given = by_statement([rows]).items()
+    return _as_one((each, each.spelled_out(own), str(len(own))) for each, own in given)
 
 
-def _joined(parts: Iterable[tuple[Statement, str, str]]) -> str:
+def _as_one(parts: Iterable[tuple[Statement, str, str]]) -> str:
     tables, checks = [], []
     for n, (statement, sql, count) in enumerate(parts):
         tables.append(f"c{n} AS ({sql})")
@@ -97,7 +131,7 @@ def _joined(parts: Iterable[tuple[Statement, str, str]]) -> str:
                 f"EXISTS (TABLE c{n})" if count == "1" else f"(SELECT count(*) FROM c{n}) = {count}"
             )
             checks.append(f"{met} OR audit_require(false, {n})")
-    return f"WITH {','.join(tables)} SELECT {','.join(checks)}"
+    return in_dialect(f"WITH {','.join(tables)} SELECT {','.join(checks)}", "postgresql")
 
 
 @lru_cache(maxsize=512)

@@ -18,6 +18,12 @@ MAX_DEPTH = 64
 BYTES = "$bytes"
 
 Json = Any
+_NOTHING_BUT_JSON = (
+    orjson.OPT_STRICT_INTEGER
+    | orjson.OPT_PASSTHROUGH_DATACLASS
+    | orjson.OPT_PASSTHROUGH_DATETIME
+    | orjson.OPT_PASSTHROUGH_SUBCLASS
+)
 
 
 def canonical(value: Json) -> bytes:
@@ -66,7 +72,7 @@ def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
         return value
     if room < 0:
         raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")
-    # Every event passes here, so what needs no change is recognised without a call.
+    # Every argument passes here, so what needs no change is recognised without a call.
     if kind is dict or (kind is not list and kind is not tuple and isinstance(value, Mapping)):
         copy = {}
         for key, item in value.items():
@@ -79,6 +85,18 @@ def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
     if isinstance(value, set | frozenset):
         return sorted((plain(item, form, room - 1) for item in value), key=canonical)
     return _plain_object(value, form, room)
+
+
+def plain_with_json(value: Any, room: int) -> tuple[Json, bytes]:
+    """`plain(value)` and its JSON. Most values are plain already, and orjson copies them faster."""
+    try:
+        text = orjson.dumps(value, option=_NOTHING_BUT_JSON)
+        if text.count(b"{") + text.count(b"[") <= room and (copy := orjson.loads(text)) == value:
+            return copy, text
+    except orjson.JSONEncodeError:
+        pass
+    copy = plain(value, room=room)
+    return copy, orjson.dumps(copy)
 
 
 def _plain_object(value: Any, form: Form, room: int) -> Json:

@@ -114,8 +114,10 @@ def approve_plan(
         gate.hold_if_halted(step)  # Before the previews, which may need what is down.
         frame.replay.require_held()
         edited = [each.body["plan"] for each in step.all("checkpoint.decided")]
-        state = gate.read(step, control.current)
-        gate.propose_plan(step, _previewed(frame, state, steps, edited[-1] if edited else plan))
+        proposed = edited[-1] if edited else plan
+        if any(map(is_exact, proposed["steps"])):
+            proposed = _previewed(frame, gate.read(step, control.current), steps, proposed)
+        gate.propose_plan(step, proposed)
     if "plan" not in last.body and len(step.all("checkpoint.decided")) == 1:
         return steps
     approved = last.body.get("plan") or step.all("checkpoint.opened")[-1].body["plan"]

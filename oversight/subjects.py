@@ -6,7 +6,7 @@ Tags are not steps. Each replay sets them again, so a deploy may add them to a w
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from audit import database
+from audit.connections import private
 from audit.errors import Invalid
 from audit.key_files import KeyUnusable
 from audit.subjects import MAX_SUBJECTS, WHOLE_RUN, check_name, subject_key
@@ -37,7 +37,7 @@ def _keys(frame: Frame, subjects: tuple[str, ...]) -> frozenset[str]:
         raise Invalid(f"One call may tag at most {MAX_SUBJECTS} subjects.")
     for name in subjects:
         check_name(name)
-    if database.private.get():  # A simulation has no keys, and keeps nothing.
+    if private.get():  # A simulation has no keys, and keeps nothing.
         return frozenset()
     try:
         return frozenset(map(subject_key, subjects))

@@ -18,11 +18,10 @@ from approvals.signals import run_ready
 from approvals.words import CheckpointStatus, Kind, is_id
 from audit import database, log
 from audit.access import Actor, Role
-from audit.database import Conflict
 from audit.errors import Forbidden, Invalid, NotFound, Stale, Unconfirmed
 from audit.events import Event, Head
 from audit.language import gettext_noop
-from audit.statements import Change
+from audit.statements import Change, Conflict
 from audit.values import Json
 
 MAX_REASON = 10_000

@@ -1,6 +1,5 @@
 """What a person is asked, and the rows that index it."""
 
-import secrets
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from hashlib import sha256
@@ -9,7 +8,7 @@ from typing import Any
 from approvals import sql
 from approvals.checkpoints.risk import risk_of
 from approvals.words import CheckpointStatus, Kind, new_id
-from audit.events import SYSTEM, Event, event, timestamp
+from audit.events import SYSTEM, Event, event, random_bytes, timestamp
 from audit.statements import Change
 from audit.values import Json, canonical
 
@@ -32,7 +31,7 @@ def ask(
 ) -> tuple[dict[str, Json], dict[str, Json]]:
     """The body and the entry's fields of a `checkpoint.opened` event."""
     deadline = timestamp(datetime.now(UTC) + expires) if expires else None
-    body = {**shown, "needs": needs, "deadline": deadline, "salt": secrets.token_hex(16)}
+    body = {**shown, "needs": needs, "deadline": deadline, "salt": random_bytes(16).hex()}
     return body, {"checkpoint": new_id(), "kind": kind.value, "digest": digest_of(body)}
 
 

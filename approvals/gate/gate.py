@@ -21,11 +21,10 @@ from approvals.gate.passage import Guards, Outcome, Passage, Shown
 from approvals.gate.steps import Call, Step
 from approvals.policy.verdicts import Ground, Ruling
 from approvals.words import Kind, Status, Verdict
-from audit.database import Conflict
 from audit.events import Event
 from audit.key_files import KeyUnusable
 from audit.language import gettext_noop
-from audit.statements import Change
+from audit.statements import Change, Conflict
 
 logger = logging.getLogger(__name__)
 P = ParamSpec("P")

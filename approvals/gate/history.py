@@ -41,23 +41,30 @@ class History:
             self.add(event)
 
     def add(self, event: Event) -> None:
-        self.cost += event.entry.get("cost", 0)
-        self.whole = self.whole and not event.erased
-        if not self.whole:
+        entry = event.entry
+        if "cost" in entry:
+            self.cost += entry["cost"]
+        if event.erased or not self.whole:
+            self.whole = False
             return
-        self.spend += spend_of(event.body)
-        self.retries += event.type == "run.retried"
-        if event.type == "run.named":
+        if "tokens" in event.body:
+            self.spend += spend_of(event.body)
+        if not (key := entry.get("step")):
+            self._follow_run(event)
+        elif event.type != "step.late":  # That is evidence for people; the run never acts on it.
+            self.steps.setdefault(key, []).append(event)
+            self._follow_step(key, event)
+            self._follow_waits(event)
+
+    def _follow_run(self, event: Event) -> None:
+        if event.type == "run.retried":
+            self.retries += 1
+        elif event.type == "run.named":
             self.named = event
         elif event.type == "run.restored":
             self.void, self.cleared = {*self.requests}, set()
         elif event.type == "signal.sent":
             self.signals.setdefault(event.body["name"], []).append(event)
-        # A late result is evidence for people; the run never acts on it.
-        if (key := event.entry.get("step")) and event.type != "step.late":
-            self.steps.setdefault(key, []).append(event)
-            self._follow_step(key, event)
-            self._follow_waits(event)
 
     def _follow_waits(self, event: Event) -> None:
         if event.type == "checkpoint.opened":

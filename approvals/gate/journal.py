@@ -16,10 +16,10 @@ from approvals.gate.history import History
 from approvals.gate.starting import TAG_SUBJECT
 from approvals.words import Status, stream_of
 from audit import database, log
-from audit.database import Conflict
+from audit.connections import private
 from audit.events import Event, Link
 from audit.language import gettext_noop
-from audit.statements import Change
+from audit.statements import Change, Conflict
 
 logger = logging.getLogger(__name__)
 
@@ -61,12 +61,13 @@ class Journal:
         self.claimed_for = datetime.min.replace(tzinfo=UTC)
         self._news: deque[Event] = deque()  # What others appended, until the history takes it in.
         self._lease = lease
-        self.simulated = database.private.get() is not None
+        self.simulated = private.get() is not None
         self._renewed = datetime.now(UTC)
         self._head = log.head_after(events[-1])
         self._uncommitted: list[Event] = []
         self._tags: list[Change] = []
         self._lock = threading.RLock()
+        self._held = Change(sql.HOLD_RUN, (run_id, epoch))
 
     def add(self, event: Event) -> None:
         """Records something that has happened. It is committed with whatever comes next."""
@@ -182,7 +183,7 @@ class Journal:
                 self.let_go()
                 raise Released from None
             self._uncommitted, self._tags = [], []
-            if status not in (None, Status.RUNNING):
+            if status and status is not Status.RUNNING:
                 self.let_go()
 
     def _give_up(self) -> None:
@@ -207,7 +208,7 @@ class Journal:
         """False if the lease is lost."""
         while True:
             # The heartbeat leaves the history to the run's own thread.
-            if status is not Status.RUNNING and self.catch_up():
+            if self._news and status is not Status.RUNNING and self.catch_up():
                 if last and status in (None, Status.WAITING):
                     raise Conflict(log.MOVE_HEAD)  # The gate judges again.
                 if status is Status.WAITING or due:
@@ -216,7 +217,7 @@ class Journal:
             links = log.chain(self._head, whole)
             changes = [self._run_row(links, status, due), *conditions, *self._rows(links, whole)]
             # It must not sleep through a decision, be it only for the length of a backoff.
-            if status in (Status.WAITING, Status.QUEUED) and not links:
+            if not links and status in (Status.WAITING, Status.QUEUED):
                 changes.append(log.unmoved(self._head))
             try:
                 self._send(links, changes)
@@ -258,22 +259,24 @@ class Journal:
                 time.sleep(0.2)
 
     def _run_row(self, links: list[Link], status: Status | None, due: datetime | None) -> Change:
-        titles = (link.head.seq for link in links if link.entry["type"] == "run.named")
-        title = max(titles, default=None)
-        if not (status or title or any("cost" in link.entry for link in links)):
-            return Change(sql.HOLD_RUN, (self.run_id, self.epoch))
+        title, costs = None, False
+        for link in links:
+            title = link.head.seq if link.entry["type"] == "run.named" else title
+            costs = costs or "cost" in link.entry
+        if not (status or title or costs):
+            return self._held
         progress = (datetime.now(UTC), self.history.cost, title)
         moved = (status and status.value, due, self._head.seq + len(links))
         return Change(sql.KEEP_RUN, (self.run_id, self.epoch, *progress, *moved))
 
     def _rows(self, links: list[Link], events: list[Event]) -> list[Change]:
-        return [
-            requests.open_row(self.run_id, link.entry, event)
-            if event.type == "checkpoint.opened"
-            else requests.close_row(event)
-            for link, event in zip(links, events, strict=True)
-            if event.type in ("checkpoint.opened", "checkpoint.withdrawn")
-        ]
+        rows = []
+        for place, event in enumerate(events):
+            if event.type == "checkpoint.opened":
+                rows.append(requests.open_row(self.run_id, links[place].entry, event))
+            elif event.type == "checkpoint.withdrawn":
+                rows.append(requests.close_row(event))
+        return rows
 
 
 def _is_erased(stream: str, step: str) -> bool:

@@ -67,7 +67,7 @@ class Passage:
     def ceiling(self, spends: bool = False) -> Outcome | None:
         """Ends the run. A flow that could catch this could also go on for ever."""
         history, bounds = self.step.journal.history, self.state.policy.bounds(self.step.flows)
-        if not self.step.events and len(history.steps) >= bounds.max_steps:
+        if len(history.steps) >= bounds.max_steps and not self.step.events:
             reached = f"{bounds.max_steps:,} steps"
         elif spends and history.spend >= bounds.max_spend * 10**6:
             reached = f"${bounds.max_spend:,f} for models"
@@ -100,7 +100,8 @@ class Passage:
                 ruling = rewritten.with_grounds(ruling.grounds)
                 shown = self._shown(call) | {"proposed": proposed.arguments.stored}
             ruling = ruling.with_grounds(guarded.grounds)
-            shown |= {"guards": guarded.notes} if guarded.notes else {}
+            if guarded.notes:
+                shown["guards"] = guarded.notes
         if self.step.maybe_lost(call.effect):
             return self._maybe_lost(call, ruling, shown)
         if ruling.verdict is Verdict.DENY:
@@ -109,31 +110,32 @@ class Passage:
         if outcome.event.type != "tool.intent":
             return outcome
         # A scheduled freeze changes no row when it begins, so the commit checks the clock.
-        freeze = self.state.next_freeze(self.step.flows, self.now)
-        deadline = min(filter(None, (outcome.deadline, freeze)), default=None)
-        return Outcome(outcome.event, deadline, past.changes())
+        if self.state.freezes and (freeze := self.state.next_freeze(self.step.flows, self.now)):
+            outcome = outcome._replace(deadline=min(freeze, outcome.deadline or freeze))
+        return outcome._replace(changes=changes) if (changes := past.changes()) else outcome
 
     def _judge(self, call: Call) -> tuple[Ruling, RunPast]:
         facts = call.preview["facts"] if call.preview else {}
         known = (call.arguments.values, facts, call.notes.get("origins"), call.notes.get("context"))
         proposal = Proposal(call.tool, call.effect, self.step.flows, *known)
         journal = self.step.journal
-        counted = any(intent.body["key"] == call.key for intent in self.step.all("tool.intent"))
+        intents = self.step.all("tool.intent")
+        counted = intents and any(intent.body["key"] == call.key for intent in intents)
         past = (CountedPast if counted else RunPast)(
             journal.run_id, journal.history.returned, self.now
         )
         ruling = self.state.judge(proposal, past, self.now)
-        return ruling.with_grounds(past.repeats(proposal, call.once)), past
+        return ruling.with_grounds(past.repeats(proposal, call.once)) if call.once else ruling, past
 
     def _shown(self, call: Call) -> Shown:
         """With `numbers` and `flows`, the event alone is enough to judge the call again."""
         stored, values = call.arguments
-        numbers = {name: value for name, value in values.items() if value != stored[name]}
+        numbers = {} if values == stored else {n: v for n, v in values.items() if v != stored[n]}
         shown = {"tool": call.tool, "arguments": stored, "preview": call.preview}
-        return shown | {"numbers": numbers, "flows": self.step.flows, **call.notes}
+        return {**shown, "numbers": numbers, "flows": [*self.step.flows], **call.notes}
 
     def _planned(self, call: Call, ruling: Ruling, shown: Shown) -> Outcome:
-        effect, clause = call.effect.value, None
+        effect, clause = str(call.effect), None
         contract = self.step.journal.history.contract
         if call.effect is not Effect.READ:
             place = contract.place(self.step.key, call.tool, call.effect, call.arguments)
@@ -146,7 +148,7 @@ class Passage:
                 return self._depart(call, ruling, shown | {"plan": contract.amended()}, place)
             shown["plan_step"] = place
             clause = None if place is None else contract.clauses[place]
-        elif struck := contract.struck_read(call.tool, call.arguments):
+        elif contract.clauses and (struck := contract.struck_read(call.tool, call.arguments)):
             return self._refuse(struck, shown, rule="plan", effect=effect)
         body = {**shown, "key": call.key, "repeatable": call.repeatable}
         if clause and standing.is_void(self.step, clause.approval[0]):
@@ -221,13 +223,13 @@ class Passage:
         deadline: datetime | None,
     ) -> Outcome:
         """The intent, if it needs no approval or has one that stands."""
-        fields: dict[str, Any] = {"effect": call.effect.value}
+        fields: dict[str, Any] = {"effect": str(call.effect)}
         approval = self.step.approval()
         # Once a person has been asked, a policy that has loosened since does not undo that.
         if ruling.verdict is Verdict.ASK or approval:
             if lacking := standing.lacking(self.step, call, ruling):
                 asked = ruling if ruling.verdict is Verdict.ASK else standing.ASK_AGAIN
-                shown = {**shown, **lacking, "editable": call.editable}
+                shown = {**shown, **lacking, "editable": [*call.editable]}
                 return self._ask(Kind.ACTION, shown, asked, **fields)
             assert approval
             deadline = standing.deadline(approval[0], ruling)
@@ -252,8 +254,9 @@ class Passage:
         return Outcome(self._ruled(type, body, ruling, **fields), deadline)
 
     def plan(self, plan: Plan) -> Outcome:
-        ruling, then = foresight.of_plan(self.state, self.step.flows, plan)
-        return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": self.step.flows}, ruling)
+        flows = [*self.step.flows]
+        ruling, then = foresight.of_plan(self.state, flows, plan)
+        return self._ask(Kind.PLAN, {"plan": plan, "then": then, "flows": flows}, ruling)
 
     def prose_plan(self, call: Call, guards: Guards) -> Outcome:
         """The call that presents a plan in prose. It always asks, unless it is denied."""
@@ -332,7 +335,7 @@ class Passage:
         return Outcome(self.step.event("step.refused", body, self._versions(), **fields))
 
     def _ruled(self, type: str, body: Shown, ruling: Ruling, **fields: Any) -> Event:
-        fields |= {"verdict": ruling.verdict.value, "rule": ruling.rule}
+        fields["verdict"], fields["rule"] = str(ruling.verdict), ruling.rule
         return self.step.event(type, {**body, "why": ruling.why}, self._versions(), **fields)
 
     def _versions(self) -> dict[str, Any]:

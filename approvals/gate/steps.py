@@ -8,7 +8,7 @@ from approvals.checkpoints.requests import is_attempt
 from approvals.gate.journal import Journal
 from approvals.policy.verdicts import Ground
 from approvals.words import Effect
-from audit.events import Event, event
+from audit.events import Event, stamped
 from audit.values import Json
 
 Preview = dict[str, Json]
@@ -53,28 +53,34 @@ class Step:
 
     @property
     def last(self) -> Event | None:
-        events = self.events
+        events = self.journal.history.steps.get(self.key)
         return events[-1] if events else None
 
     def all(self, type: str) -> list[Event]:
-        return [event for event in self.events if event.type == type]
+        events = self.journal.history.steps.get(self.key)
+        return [event for event in events if event.type == type] if events else []
 
     def event(
         self, type: str, body: dict[str, Any], versions: dict[str, Any] | None = None, **fields: Any
     ) -> Event:
-        if not self.events:
+        if self.key not in self.journal.history.steps:
             body = {**body, "match": self.match}
-        fields |= {"root": self.flows[0], "flow": self.flows[-1], "step": self.key}
+        if None in fields.values():
+            fields = {name: value for name, value in fields.items() if value is not None}
+        fields["root"], fields["flow"], fields["step"] = self.flows[0], self.flows[-1], self.key
+        if self.tool is not None:
+            fields["tool"] = self.tool
         if versions is not None:
             fields["versions"] = {"flow": self.version, **versions}
-        return event(type, body, tool=self.tool, **fields)
+        return stamped(fields, type, body)
 
     def add(self, type: str, body: dict[str, Any], **fields: Any) -> None:
         self.journal.add(self.event(type, body, **fields))
 
     def since_settled(self) -> list[Event]:
         """The events after it was last established that the effect had not happened."""
-        events = self.events
+        if not (events := self.journal.history.steps.get(self.key)):
+            return []
         for place in range(len(events), 0, -1):
             if events[place - 1].verdict == "not_happened":
                 return events[place:]

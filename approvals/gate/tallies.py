@@ -15,6 +15,7 @@ from approvals.policy.rules import Rule
 from approvals.policy.verdicts import Ground, Past, Proposal
 from approvals.words import Verdict
 from audit import database
+from audit.connections import private
 from audit.events import Event
 from audit.key_files import keyed_hash
 from audit.statements import Change
@@ -113,6 +114,4 @@ class CountedPast(RunPast):
 def _key(parts: Json) -> str:
     text = canonical(parts)
     # A private database has no keys, and needs none: it does not outlast its process.
-    return (
-        sha256(text).hexdigest() if database.private.get() else keyed_hash("tally", text.decode())
-    )
+    return sha256(text).hexdigest() if private.get() else keyed_hash("tally", text.decode())

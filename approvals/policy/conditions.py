@@ -1,7 +1,7 @@
 """A rule's `when`, written in CEL."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from typing import TYPE_CHECKING, Any
 
@@ -59,25 +59,34 @@ def check(source: str) -> str:
     return source
 
 
-def prepared(context: Mapping[str, Any], sources: tuple[str, ...]) -> Any:
-    """What these conditions read of it, converted once for all of them."""
-    import cel
+def evaluate_all(sources: tuple[str | None, ...], context: Mapping[str, Any]) -> list[bool | None]:
+    """None for a condition that cannot be evaluated, or gives something other than a boolean.
 
+    What they read is converted once for all of them. Where there is no condition, it holds.
+    """
+    convert, read = _converter(sources)
     try:
-        return cel.Context({name: context[name] for name in _read_by(sources)})
+        known = convert({name: context[name] for name in read if name in context})
     except Exception:
-        return context  # Each condition then fails on it in turn.
+        known = context  # Each condition then fails on it in turn.
+    answers: list[bool | None] = []
+    for source in sources:
+        try:
+            answer = compiled(source).execute(known) if source else True
+        except Exception:
+            answer = None
+        answers.append(answer if type(answer) is bool else None)
+    return answers
 
 
 @lru_cache(maxsize=4096)
-def _read_by(sources: tuple[str, ...]) -> list[str]:
-    return [name for name in NAMES if any(name in source for source in sources)]
+def _converter(sources: tuple[str | None, ...]) -> tuple[Callable[[Any], Any], list[str]]:
+    if not (text := " ".join(filter(None, sources))):
+        return dict, []
+    import cel
+
+    return cel.Context, [name for name in NAMES if name in text]
 
 
-def evaluate(source: str, context: Any) -> bool | None:
-    """None when the condition cannot be evaluated, or gives something other than a boolean."""
-    try:
-        answer = compiled(source).execute(context)
-    except Exception:
-        return None
-    return answer if isinstance(answer, bool) else None
+def evaluate(source: str, context: Mapping[str, Any]) -> bool | None:
+    return evaluate_all((source,), context)[0]

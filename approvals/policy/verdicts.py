@@ -5,6 +5,8 @@ from collections.abc import Iterable, Sequence
 from datetime import timedelta
 from decimal import Decimal
 from functools import lru_cache
+from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from approvals.policy import conditions
@@ -91,7 +93,8 @@ class Ground(NamedTuple):
         return bool(self.source and self.source.satisfied_by)
 
     def stored(self) -> dict[str, Json]:
-        return {name: value for name in _STORED if (value := getattr(self, name))}
+        values = _stored(self)
+        return dict(compress(zip(_STORED, values, strict=True), values))
 
 
 _STORED = (
@@ -104,6 +107,7 @@ _STORED = (
     "earlier_run",
     "probabilistic",
 )
+_stored, _when = attrgetter(*_STORED), attrgetter("when")
 
 
 class Ruling(NamedTuple):
@@ -285,17 +289,21 @@ def _by_patterns(rules: list[Rule], subject: Subject, call: Proposal, past: Past
 
 
 def _matching(rules: list[Rule], call: Proposal, past: Past) -> list[Ground]:
-    context: dict[str, Json] = {"args": call.args, "facts": call.facts}
-    context |= {"origins": call.origins or {}, "tool": call.tool, "effect": call.effect.value}
-    context |= {"flow": call.flows[-1], "root": call.flows[0]}
-    sources = tuple([rule.when for rule in rules if rule.when])
-    known = conditions.prepared(context, sources) if sources else context
-    return [ground for rule in rules if (ground := _match(rule, call, known, past))]
+    if not rules:
+        return []
+    context: dict[str, Json] = {"args": call.args, "facts": call.facts, "tool": call.tool}
+    context["origins"], context["effect"] = call.origins or {}, str(call.effect)
+    context["flow"], context["root"] = call.flows[-1], call.flows[0]
+    answers = conditions.evaluate_all(tuple(map(_when, rules)), context)
+    return [
+        ground
+        for rule, holds in zip(rules, answers, strict=True)
+        if holds is not False and (ground := _match(rule, call, holds, past))
+    ]
 
 
-def _match(rule: Rule, call: Proposal, context: Any, past: Past) -> Ground | None:
-    holds = conditions.evaluate(rule.when, context) if rule.when else True
-    if holds is False or (holds is None and rule.verdict is Verdict.ALLOW):
+def _match(rule: Rule, call: Proposal, holds: bool | None, past: Past) -> Ground | None:
+    if holds is None and rule.verdict is Verdict.ALLOW:
         return None
     try:
         finding = _finding(rule, call, past)

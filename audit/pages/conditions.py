@@ -5,16 +5,15 @@ from datetime import date, datetime, time
 from typing import Any
 
 import orjson
-from django.db.models import Exists, OuterRef, Q, TextField, Value
-from django.db.models.functions import Cast, StrIndex
-from django.db.models.lookups import GreaterThan
+from django.db.models import Exists, OuterRef, Q, TextField
+from django.db.models.functions import Cast
+from django.db.models.lookups import Exact
 from django.utils import timezone
 
 from audit.articles import types_for
 from audit.events import SYSTEM
-from audit.models import Entry
+from audit.models import OF_CHECKPOINTS, Entry, KindOf
 from audit.subjects import entries_of
-from audit.types import TYPES
 
 VERDICTS = (
     "allow",
@@ -32,7 +31,6 @@ ENDINGS = ("completed", "rejected", "denied", "expired", "stopped", "failed", "b
 KINDS = ("plan", "action", "result", "question", "in_doubt")
 CONTROL = "control"
 RARE = 2000  # Entries. So few are sorted faster than they are found in the order of time.
-SAMPLE, COMMON = 100, 10  # The latest checkpoints, and how many of them make a kind common.
 
 
 def outcome_of(type: str, verdict: str) -> str:
@@ -60,14 +58,11 @@ def _outcome(outcome: str) -> Q:
 
 
 def _kind(kind: str) -> Q:
-    # Entries are canonical, and a quote inside a value is escaped, so only the field matches.
-    field = f'"kind":"{kind}"'
-    of_checkpoints = Q(type__in=[name for name in TYPES if name.startswith("checkpoint.")])
-    opened = Entry.objects.filter(type="checkpoint.opened").order_by("-time")
-    if sum(field in line for line in opened.values_list("line", flat=True)[:SAMPLE]) >= COMMON:
-        # PostgreSQL takes every LIKE to be rare, and would read all checkpoints to sort a few.
-        return of_checkpoints & Q(GreaterThan(StrIndex("line", Value(field)), 0))
-    return of_checkpoints & Q(line__contains=field)
+    return OF_CHECKPOINTS & Q(Exact(KindOf("line"), kind[: KindOf.LETTERS]))
+
+
+def is_rare(flows: Sequence[str]) -> bool:
+    return not Entry.objects.filter(flow__in=flows).order_by("flow", "time")[RARE:].exists()
 
 
 def _flows(names: Sequence[str]) -> Q:
@@ -75,14 +70,14 @@ def _flows(names: Sequence[str]) -> Q:
 
     A nested flow's own events lack the request that led to it and the way the run ended.
     """
-    own = Entry.objects.filter(flow__in=names)
-    if own.order_by("flow", "time")[RARE:].exists():
+    if is_rare(names):
+        own = Entry.objects.filter(flow__in=names).values_list("stream", flat=True)
+        streams = Q(stream__in={CONTROL, *own})
+    else:
         # The cast keeps SQLite from searching the flow's index anew for each entry.
         same_run = Entry.objects.filter(stream=OuterRef("stream"))
         nested = Exists(same_run.alias(name=Cast("flow", TextField())).filter(name__in=names))
         streams = Q(root__in=names) | Q(flow__in=names) | Q(stream=CONTROL) | Q(nested)
-    else:
-        streams = Q(stream__in={CONTROL, *own.values_list("stream", flat=True)})
     return streams & (Q(stream__startswith="run/") | Q(flow__in=[*names, ""]))
 
 

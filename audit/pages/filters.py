@@ -237,10 +237,13 @@ class LogFilter(forms.Form):
         return {name: value for name in CONDITIONS if (value := self.cleaned_data[name])}
 
     def entries(self, exporting: bool = False) -> EntryQuerySet:
+        return Entry.objects.filter(*self.conditions(exporting).values())
+
+    def conditions(self, exporting: bool = False) -> dict[str, Q]:
         chosen = self._chosen().items()
         conditions = CONDITIONS | {"stream": with_showings} if exporting else CONDITIONS
         with timezone.override(self.cleaned_data["time_zone"]):
-            return Entry.objects.filter(*(conditions[name](value) for name, value in chosen))
+            return {name: conditions[name](value) for name, value in chosen}
 
     def parameters(self) -> dict[str, str]:
         """The same choice, fit to keep: dates in place of a period, and nobody's name."""

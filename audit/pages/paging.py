@@ -22,6 +22,7 @@ class Page(Generic[Row]):
     items: list[Row]
     next: str | None  # The value of `after` for the following page.
     previous: str | None  # The value of `before` for the preceding page.
+    further: str | None = None  # In place of `next`, where a search stopped short of the end.
 
 
 def page_of(
@@ -52,11 +53,11 @@ def _cursor(row: Model, order: Sequence[str]) -> str:
 
 def _beyond(rows: QuerySet[Row], order: Sequence[str], cursor: str | None, count: int) -> list[Row]:
     if cursor:
-        rows = rows.filter(_past(order, _values(rows.model, order, cursor)))
+        rows = rows.filter(_past(order, values_of(rows.model, order, cursor)))
     return list(rows.order_by(*order)[:count])
 
 
-def _values(model: Any, order: Sequence[str], cursor: str) -> list[Any]:
+def values_of(model: Any, order: Sequence[str], cursor: str) -> list[Any]:
     fields = [model._meta.get_field(key.lstrip("-")) for key in order]
     try:
         pairs = zip(fields, cursor.split(SEPARATOR), strict=True)

@@ -19,8 +19,8 @@ from audit.pages.conditions import outcome_of
 from audit.pages.filters import INCOMPLETE, describe, suggestions
 from audit.pages.missing import erased_in
 from audit.pages.names import names_of
-from audit.pages.paging import page_of
 from audit.pages.search import LogSearch
+from audit.pages.stretches import search
 from audit.reading import READERS, note_read
 
 # The fields of an entry that have a place of their own on its page. The others are listed.
@@ -37,7 +37,7 @@ def events(request: HttpRequest, actor: Actor) -> HttpResponse:
     if form.is_valid():
         if posted:
             return redirect(f"{request.path}?{urlencode(form.address())}".rstrip("?"))
-        page = page_of(form.entries().defer("line"), form.newest_first(), request.GET)
+        page, context["searched_to"] = search(form, request.GET)
         parameters = form.parameters()
         context |= {"page": page, "rows": _described(page.items), "parameters": parameters}
         context |= {"chosen": describe(parameters), "incomplete": _(INCOMPLETE)}

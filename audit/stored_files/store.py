@@ -10,6 +10,7 @@ from weakref import WeakKeyDictionary, WeakValueDictionary
 import orjson
 
 from audit import database, log
+from audit.connections import private
 from audit.errors import NotFound, Refused, Stale
 from audit.statements import Change, Statement
 from audit.stored_files.references import MARK, Content, Reference, digest_of
@@ -89,8 +90,8 @@ def lend(digests: Iterable[str]) -> list[Content]:
 
 
 def remembered(reference: Reference) -> Content | None:
-    private = database.private.get() or ((holding := holder.get()) and holding.simulation)
-    content = in_memory.get(reference[MARK]) or (_lent.get(reference[MARK]) if private else None)
+    simulated = private.get() or ((holding := holder.get()) and holding.simulation)
+    content = in_memory.get(reference[MARK]) or (_lent.get(reference[MARK]) if simulated else None)
     return content if content and content.reference == reference else None
 
 
@@ -99,7 +100,7 @@ class Holder:
     """The run that code is working for, also on the threads of its tools and models."""
 
     stream: str
-    simulation: Any = field(default_factory=database.private.get)
+    simulation: Any = field(default_factory=private.get)
     _held: set[bytes] = field(default_factory=set)  # A file is validated at every step it passes.
 
     def keep(self, content: Content) -> None:

@@ -15,6 +15,7 @@ import django
 from django.core.management import call_command
 from django.db import connection
 
+from audit.connections import hand_back
 from audit.errors import Refused
 from bench.limits import MIB, TRIALS, Trial
 
@@ -75,6 +76,7 @@ def main(seconds: str, mib: str, *words: str) -> None:
     call_command("migrate", verbosity=0)
     connection.close()  # Each child opens its own.
     if connection.vendor == "postgresql":
+        hand_back()
         connection.close_pool()
     chosen = (name for name in TRIALS if not words or any(word in name for word in words))
     print(json.dumps({name: capped(TRIALS[name], int(seconds), int(mib)) for name in chosen}))

@@ -30,6 +30,7 @@ from oversight.site import collector
 
 PAGE = 50
 PATIENCE = 60
+REST = 0.05  # With many runs in progress, seconds for the inbox to fill before it is read again.
 IN_PROGRESS = """
     SELECT count(*) FROM approvals_run
     WHERE status IN ('queued', 'running', 'waiting') AND id > ?"""
@@ -80,8 +81,12 @@ class Driver:
             approved = (
                 [*self.threads.map(self.approve, self.pending())] if self.work.approvals else []
             )
+            if len(started) + len(approved) < PAGE <= self.setup.at_once / 4:
+                time.sleep(REST)
             return bool(started or approved)
 
+        if self.setup.at_once == 1 and not self.work.approvals:
+            ids += self.one_by_one(inputs)
         while len(ids) < len(inputs):
             self.wait_until(advance, "a run to move")
         while self.in_progress():
@@ -91,15 +96,26 @@ class Driver:
         self.wait_until(lambda: keys.last_seal().size == entries, "a seal of every entry")
         return partial(self.results, ids)
 
+    def one_by_one(self, inputs: list[str]) -> Iterator[str]:
+        """A peer returns as its run ends. To learn of that as soon, this asks often, but only
+        from when the quickest run so far had ended: the asking takes time from the worker."""
+        took: list[float] = []
+        for text in inputs:
+            began = time.monotonic()
+            yield self.start(text)
+            time.sleep(0.9 * min(took, default=0))
+            self.wait_until(lambda: not self.in_progress(), "a run to end", pause=0.0005)
+            took.append(time.monotonic() - began)
+
     def in_progress(self) -> int:
         return int(database.rows(IN_PROGRESS, self.after)[0][0])
 
-    def wait_until(self, condition: Callable[[], object], what: str) -> None:
+    def wait_until(self, condition: Callable[[], object], what: str, pause: float = 0.005) -> None:
         deadline = time.monotonic() + PATIENCE
         while not condition():
             require(all(each.poll() is None for each in self.processes), "no process had exited")
             require(time.monotonic() < deadline, f"{PATIENCE} seconds are enough for {what}")
-            time.sleep(0.005)
+            time.sleep(pause)
 
     def results(self, ids: list[str]) -> list[str]:
         own = Run.objects.filter(id__gt=self.after)

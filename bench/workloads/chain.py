@@ -12,7 +12,7 @@ from bench.work import Setup, Work
 
 LENGTHS = (50, 500)
 COMPARES = True
-OPTIONS = {"steps": (5000, "steps in each round"), "rounds": (3, "rounds")}
+OPTIONS = {"steps": (15_000, "steps in each round"), "rounds": (3, "rounds")}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:

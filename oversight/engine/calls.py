@@ -61,7 +61,7 @@ class ToolStep:
         if "result" not in last.body:
             self.replay.block(f"{self.tool.name} ran, but {last.body['error']}")
         ran = self.step.last_attempt().body["arguments"]
-        self.frame.branch.last_call = lambda: self.tool.signature.decode(ran)
+        self.frame.branch.last_call = partial(self.tool.signature.decode, ran)
         value = self.replay.decode(self.step, self.tool.signature.result, last.body["result"])
         return self._checked_late(value, last) if self.replay.guarded else value
 

@@ -54,24 +54,25 @@ class Frame:
 
     def step(self, what: str, asked: Any = None, tool: str | None = None) -> Step:
         """The next step. It gets the recorded outcome only if `what` and `asked` are the same."""
-        self.replay.require_held()
+        replay = self.replay
+        replay.require_held()
         match = match_of(what, asked)
         self._ordinal += 1
         key = f"{self.key}.{self._ordinal}" if self.key else str(self._ordinal)
-        step = Step(self.replay.journal, key, self.flows, self.flow.version, match, tool)
-        self.replay.unvisited.pop(key, None)
-        if step.events and step.events[0].body["match"] != match:
-            self.replay.block(
-                f"Step {key} was recorded as {describe(step.events[0])}, "
+        step = Step(replay.journal, key, self.flows, self.flow.version, match, tool)
+        replay.unvisited.pop(key, None)
+        if (recorded := step.events) and recorded[0].body["match"] != match:
+            replay.block(
+                f"Step {key} was recorded as {describe(recorded[0])}, "
                 f"but the flow now asks for {what}. It is another step, or has other values."
             )
         if self.subjects:
-            self.replay.journal.tag(self.subjects, key)
-        if not step.events and not self.replay.unvisited:
+            replay.journal.tag(self.subjects, key)
+        if not (recorded or replay.unvisited):
             gate.end_at_ceiling(step)
-            self.replay.require_held()
-        if (recall := self.replay.surroundings.recall) and not step.events:
-            recall(self.replay, step, what, asked)
+            replay.require_held()
+        if (recall := replay.surroundings.recall) and not step.events:
+            recall(replay, step, what, asked)
         return step
 
     def aside(self, key: str, what: str) -> Step:

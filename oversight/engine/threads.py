@@ -11,8 +11,7 @@ from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from django.db import close_old_connections
-
+from audit import connections
 from audit.stored_files.store import Holder, holder
 
 logger = logging.getLogger(__name__)
@@ -80,7 +79,7 @@ def _call(function: Callable[[], Any], files: Holder | None) -> Ended:
     finally:
         calling.discard(thread)
         try:
-            close_old_connections()  # A connection that the call borrowed goes back to the pool.
+            connections.release()
         except Exception:
             logger.exception("A connection could not be closed")
 

@@ -7,9 +7,8 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
-from django.db import close_old_connections
-
 from approvals.gate.journal import Journal, claim, renew_overdue
+from audit import connections
 from oversight.engine import threads
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
@@ -21,10 +20,9 @@ BATCH = 16
 # and a crash leaves in doubt every write whose result waits its turn to be committed.
 CROWD = 48
 CROWD_PATIENCE = 0.25  # Then it claims all the same, so that slow flow code holds up no other run.
+CROWD_LOOK = 0.005  # A run that enters a call leaves the crowd without a nudge.
 DRAIN_SECONDS = 30
 POLL_SECONDS = 0.25
-# The pauses between looks after the last claim, while wake-ups are being spaced out.
-LINGER = (0.005, 0.01, 0.015, 0.03)
 
 
 class Worker:
@@ -51,25 +49,22 @@ class Worker:
                 return
 
     def _drain(self, until: float) -> bool:
-        lingering, looked = iter(LINGER), time.monotonic()
+        looked = time.monotonic()
         while time.monotonic() < until and not self.surroundings.closing.is_set():
             self._nudged.clear()
             crowded = len(self._active) - len(threads.calling) > CROWD
             if crowded and time.monotonic() - looked < CROWD_PATIENCE:
-                self._nudged.wait(LINGER[0])
+                self._nudged.wait(CROWD_LOOK)
                 continue
             looked = time.monotonic()
             room = min(self.capacity - len(self._active), BATCH)
             claimed = claim(room, self.lease) if room > 0 else []
             for journal in claimed:
                 self._start(journal)
-            if claimed:
-                lingering = iter(LINGER)
-            pause = next(lingering, None)
-            if pause is None and not self._active:
+            if not self._active:
                 return True
             if len(claimed) < BATCH:
-                self._nudged.wait(pause or POLL_SECONDS)
+                self._nudged.wait(POLL_SECONDS)
         return False
 
     def _start(self, journal: Journal) -> None:
@@ -84,7 +79,7 @@ class Worker:
 
     def _execute(self, journal: Journal) -> None:
         execute(journal, self.surroundings)
-        close_old_connections()
+        connections.release()
 
     def _free(self, journal: Journal) -> None:
         self._active.discard(journal)

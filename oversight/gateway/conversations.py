@@ -13,11 +13,11 @@ from approvals.models import Run
 from approvals.words import Status, stream_of
 from audit import database
 from audit.access import Actor, Role
-from audit.database import Conflict
 from audit.errors import Forbidden, Invalid
 from audit.events import SYSTEM, event
 from audit.key_files import keyed_hash
 from audit.models import Entry
+from audit.statements import Conflict
 from audit.subjects import WHOLE_RUN, subject_key
 from oversight.gateway import journal
 

@@ -17,10 +17,9 @@ from approvals.gate.journal import Journal
 from approvals.words import Status, is_id, stream_of
 from audit import log
 from audit.access import Actor, Role
-from audit.database import Conflict
 from audit.errors import NotFound, Refused
 from audit.events import Event, Head
-from audit.statements import Change
+from audit.statements import Change, Conflict
 
 MAX_KEPT = 1000  # Journals in one process.
 KEPT_FOR = 900  # Seconds since its last use.

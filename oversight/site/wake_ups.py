@@ -10,13 +10,14 @@ from django.db import transaction
 from django.dispatch import receiver
 
 from audit import database
+from audit.connections import private
 from audit.signals import job_ready
 
 logger = logging.getLogger(__name__)
 
-# Wake-ups within this time become one message: a busy worker finds the work without them,
-# and one that has just run out of work goes on looking for this long.
-SPACING = 0.05
+# Once wake-ups follow a message within BURST seconds, those of the next SPACING become one message.
+# A busy worker finds the work without it.
+BURST, SPACING = 0.002, 0.02
 
 _wanted = threading.Event()
 _messages: set[str] = set()
@@ -38,7 +39,7 @@ def wake_for_jobs(**_: Any) -> None:
 
 
 def _want(message: str) -> None:
-    if database.private.get():
+    if private.get():
         return
     if database.in_transaction():
         transaction.on_commit(partial(_want, message))
@@ -60,4 +61,6 @@ def _send() -> None:
         except Exception as error:
             logger.warning("Workers cannot be woken, and will be later: %s", error)
             time.sleep(1)
-        time.sleep(SPACING)
+        time.sleep(BURST)
+        if _wanted.is_set():
+            time.sleep(SPACING)

@@ -55,9 +55,7 @@ def test_a_flow_brings_its_whole_runs_and_the_halts_that_cover_it(runs, monkeypa
     assert chosen(flow=["payout", "invoice"]) == chosen(flow="payout, invoice") == both
 
 
-@pytest.mark.parametrize("common", [1, 10])
-def test_filters_by_outcome_kind_article_and_subject(runs, monkeypatch, common):
-    monkeypatch.setattr(conditions, "COMMON", common)
+def test_filters_by_outcome_kind_article_and_subject(runs):
     assert chosen(outcome="failed") == "b2"
     assert chosen(outcome="expired") == "a4 a5"
     assert chosen(kind="plan") == "a2 a3"

@@ -5,10 +5,9 @@ import pytest
 from django.db import DatabaseError, connection, transaction
 
 from audit import log
-from audit.database import Conflict
 from audit.events import Head, event
 from audit.models import Entry, Unsealed
-from audit.statements import Change, Statement
+from audit.statements import Change, Conflict, Statement
 
 EXISTS = Statement("name text", "SELECT 1 FROM audit_stream s, given WHERE s.name = given.name")
 

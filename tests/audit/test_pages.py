@@ -15,7 +15,7 @@ from audit import log, sealer
 from audit.errors import Invalid
 from audit.events import event, timestamp
 from audit.models import Body, Entry, Leaf
-from audit.pages import text
+from audit.pages import conditions, stretches, text
 from audit.pages.filters import LogFilter, suggestions
 from audit.pages.names import names_of
 from audit.pages.paging import page_of
@@ -146,6 +146,29 @@ def test_the_next_page_keeps_its_filters_and_its_place(cast):
     assert listed(client.get(f"/log{html.unescape(link)}")) == ["run/a/3", "run/a/1"]
 
 
+@pytest.mark.parametrize("query", ["tool=x&verdict=deny", "tool=x&verdict=deny&flow=refund"])
+def test_filters_that_seldom_meet_are_searched_in_stretches(cast, monkeypatch, query):
+    monkeypatch.setattr(conditions, "RARE", 0)
+    monkeypatch.setattr(stretches, "FIRST", 3)
+    monkeypatch.setattr(stretches, "FURTHER", 5)
+    meeting = (1, 9, 10, 21, 22, 23)  # Three events share each day, so stretches end among equals.
+    for seq in range(1, 41):
+        tool, verdict = ("x", "allow") if seq % 2 else ("y", "deny")
+        fields = {"tool": tool, "verdict": verdict, "flow": "refund"}
+        fields |= {"tool": "x", "verdict": "deny"} if seq in meeting else {}
+        log.record("run/a", at(f"2020-01-{1 + seq // 3:02}", **fields))
+    client = cast.client("carla")
+    pages = [client.get(f"/log?{query}")]
+    assert "No match so far" in pages[0].text and "No event matches" not in pages[0].text
+    assert "the search stopped at 12 Jan 2020" in words(pages[0].text)
+    while link := re.search(r'href="([^"]+)">Search further back', pages[-1].text):
+        pages.append(client.get(f"/log{html.unescape(link[1])}"))
+    assert len(pages) > 2
+    found = [each for page in pages for each in listed(page)]
+    assert found == [f"run/a/{seq}" for seq in reversed(meeting)]
+    assert "Search further back" not in client.get("/log?tool=y").text
+
+
 def plan_of(rows):
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
@@ -170,6 +193,7 @@ def test_each_filter_reads_its_index_in_order(history):
         ({"tool": "pay"}, "entry_tool"),
         ({"verdict": "allow"}, "entry_verdict"),
         ({"actor": "rita"}, "entry_actor"),
+        ({"kind": "in_doubt"}, "entry_kind"),
         ({"stream": "run/a"}, "entry_no_fork|autoindex"),
     ]:
         form = LogFilter(query)

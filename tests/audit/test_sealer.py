@@ -10,6 +10,7 @@ import pytest
 from django.db import DatabaseError, connection, transaction
 
 from audit import keys, sealer
+from audit.connections import hand_back
 from audit.models import Entry, Leaf, Node, Unsealed
 from audit.proof import merkle
 from audit.proof.notes import open_seal
@@ -41,6 +42,7 @@ def dump_and_restore(backend):
                 restored.executescript(dump)
                 restored.backup(live)
         return
+    hand_back()
     connection.close_pool()
     programs, url = postgres_programs(), backend.postgres.url
     dump = subprocess.check_output([programs / "pg_dump", "--clean", "--exclude-schema=fresh", url])

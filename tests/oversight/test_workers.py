@@ -8,6 +8,7 @@ import pytest
 from django.db import connection, transaction
 
 from approvals.models import Run
+from audit.connections import hand_back
 from audit.models import Unsealed
 from oversight.site.celery import drain
 from tests.support.driving import publish, run, start
@@ -127,6 +128,7 @@ def test_a_result_survives_a_restart_of_the_database(db, processes):
     db.postgres.stop()
     set_switch("bank", "")
     db.postgres.start()
+    hand_back()
     connection.pool.check()
     paying.reaches("completed")
     assert len(noted("paid")) == 1

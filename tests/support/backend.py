@@ -86,7 +86,10 @@ class Backend:
         if self.postgres:
             from django.db import connection
 
+            from audit.connections import hand_back
+
             connection.close()
+            hand_back()
             connection.close_pool()
             self.postgres.remove()
             self.redis.remove()

@@ -1,0 +1,68 @@
+"""Finds the thread's database, and lends it a connection for one query or commit."""
+
+from collections.abc import Callable
+from contextvars import ContextVar
+from typing import Any, TypeVar
+
+import psycopg
+from django.db import connections
+from psycopg.pq import TransactionStatus
+
+T = TypeVar("T")
+
+# Set by `approvals.private`, so that a simulated run never reaches a real log.
+private: ContextVar[Any] = ContextVar("private_database", default=None)
+# A pool hands out its connections in turn. Commits keep to one, whose plans and caches are warm.
+_kept: list[tuple[Any, Any]] = []
+_SMALLEST_POOL = 4  # That can spare it.
+
+
+def current() -> Any:
+    return private.get() or connections["default"]
+
+
+def release() -> None:
+    """A connection that the ORM has borrowed for this thread goes back to the pool."""
+    for alias in connections:
+        if (database := connections[alias]).connection is not None:
+            database.close_if_unusable_or_obsolete()
+
+
+def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any, keep: bool = False) -> T:
+    """Does `work(connection, given)` on the thread's connection, or else on one from the pool."""
+    try:
+        if database.connection is None and database.vendor == "sqlite":
+            database.connect()
+        if database.connection is not None:
+            return work(database.connection, given)
+        pool, connection = (keep and _take_kept()) or _from_pool(database.pool)
+        try:
+            return work(connection, given)
+        finally:
+            usable = connection.pgconn.transaction_status == TransactionStatus.IDLE
+            if keep and usable and not _kept and pool.max_size >= _SMALLEST_POOL:
+                _kept.append((pool, connection))
+            else:
+                pool.putconn(connection)
+    except (psycopg.Error, database.Database.Error):
+        with database.wrap_database_errors:
+            raise
+
+
+def _from_pool(pool: Any) -> tuple[Any, Any]:
+    if pool.closed:
+        pool.open()
+    return pool, pool.getconn()
+
+
+def _take_kept() -> tuple[Any, Any] | None:
+    try:
+        return _kept.pop()
+    except IndexError:
+        return None
+
+
+def hand_back() -> None:
+    """Before the pool is checked or closed."""
+    while kept := _take_kept():
+        kept[0].putconn(kept[1])

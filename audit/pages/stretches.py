@@ -1,0 +1,45 @@
+"""How far back one page of the log searches.
+
+Each filter has an index, but two that are both common may seldom meet. A page therefore looks
+through a stretch of the rarer one's events, and says where it stopped.
+"""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from datetime import datetime
+from typing import Any
+
+from audit.models import Entry
+from audit.pages.conditions import is_rare
+from audit.pages.filters import LogFilter
+from audit.pages.paging import SEPARATOR, Page, page_of, values_of
+
+FIRST, FURTHER = 2500, 250_000  # Events, without and with a request to search further.
+DAYS = ("since", "until")
+
+
+def search(form: LogFilter, query: Mapping[str, Any]) -> tuple[Page[Entry], datetime | None]:
+    """A page, and the time at which the search stopped if that was before the page was full."""
+    rows, order = form.entries().defer("line"), form.newest_first()
+    # Going back covers only ground that the reader has come over.
+    if query.get("before") or (start := _start(form, query)) is None:
+        return page_of(rows, order, query), None
+    page = page_of(rows.filter(time__gte=start), order, query)
+    if page.next:
+        return page, None
+    return replace(page, further=f"{start}{SEPARATOR}0"), start
+
+
+def _start(form: LogFilter, query: Mapping[str, Any]) -> datetime | None:
+    chosen = form.conditions()
+    within = Entry.objects.filter(*(chosen.pop(name) for name in DAYS if name in chosen))
+    if len(chosen) < 2 or chosen.keys() & {"stream", "subject"}:
+        return None
+    if chosen.pop("flow", None) and is_rare(form.cleaned_data["flow"]):
+        return None
+    if after := query.get("after"):
+        within = within.filter(time__lt=values_of(Entry, form.newest_first(), after)[0])
+    most = FURTHER if query.get("further") else FIRST
+    times = within.order_by("-time").values_list("time", flat=True)
+    starts = [times.filter(condition)[most:].first() for condition in chosen.values()]
+    return min(filter(None, starts)) if all(starts) else None
