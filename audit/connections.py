@@ -12,7 +12,7 @@ T = TypeVar("T")
 
 # Set by `approvals.private`, so that a simulated run never reaches a real log.
 private: ContextVar[Any] = ContextVar("private_database", default=None)
-# A pool hands out its connections in turn. Commits keep to one, whose plans and caches are warm.
+# A pool hands out its connections in turn. Keeping one back keeps its plans and caches warm.
 _kept: list[tuple[Any, Any]] = []
 _SMALLEST_POOL = 4  # That can spare it.
 
@@ -28,19 +28,19 @@ def release() -> None:
             database.close_if_unusable_or_obsolete()
 
 
-def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any, keep: bool = False) -> T:
+def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any) -> T:
     """Does `work(connection, given)` on the thread's connection, or else on one from the pool."""
     try:
         if database.connection is None and database.vendor == "sqlite":
             database.connect()
         if database.connection is not None:
             return work(database.connection, given)
-        pool, connection = (keep and _take_kept()) or _from_pool(database.pool)
+        pool, connection = _take_kept() or _from_pool(database.pool)
         try:
             return work(connection, given)
         finally:
             usable = connection.pgconn.transaction_status == TransactionStatus.IDLE
-            if keep and usable and not _kept and pool.max_size >= _SMALLEST_POOL:
+            if usable and not _kept and pool.max_size >= _SMALLEST_POOL:
                 _kept.append((pool, connection))
             else:
                 pool.putconn(connection)

@@ -52,7 +52,7 @@ def _undone(error: BaseException) -> bool:
 
 def _send(database: Any, commits: list[Commit]) -> None:
     if database.vendor == "postgresql" and not database.in_atomic_block:
-        borrowing(database, postgres.send, commits, keep=True)
+        borrowing(database, postgres.send, commits)
         return
     with nullcontext() if database.in_atomic_block or private.get() else _sqlite_writer:
         borrowing(database, partial(_in_turn, database), commits)

@@ -2,6 +2,8 @@
 
 # ruff: noqa: E402
 
+import os
+import socket
 import subprocess
 import sys
 import time
@@ -24,7 +26,7 @@ from audit import database, keys
 from audit.access import operator
 from audit.commands import prepare_database
 from audit.models import Entry, Unsealed
-from bench.systems.oversight_flows import follow, policy
+from bench.systems.oversight_flows import ENDINGS, follow, policy
 from bench.work import Play, Setup, Work, approving, require
 from oversight.site import collector
 
@@ -48,6 +50,12 @@ class Driver:
         self.after = ""  # Runs and checkpoints up to this id are left alone.
         self.threads = ThreadPoolExecutor(setup.threads)
         self.processes: list[subprocess.Popen[bytes]] = []
+        self.singly = setup.at_once == 1 and not work.approvals
+        if self.singly:
+            self.endings = socket.socket(type=socket.SOCK_DGRAM)
+            self.endings.bind(("127.0.0.1", 0))
+            self.endings.settimeout(PATIENCE)
+            os.environ[ENDINGS] = str(self.endings.getsockname()[1])
 
     def launch(self, *arguments: str) -> None:
         command = [sys.executable, "-m", "oversight", *arguments]
@@ -85,7 +93,7 @@ class Driver:
                 time.sleep(REST)
             return bool(started or approved)
 
-        if self.setup.at_once == 1 and not self.work.approvals:
+        if self.singly:
             ids += self.one_by_one(inputs)
         while len(ids) < len(inputs):
             self.wait_until(advance, "a run to move")
@@ -97,15 +105,12 @@ class Driver:
         return partial(self.results, ids)
 
     def one_by_one(self, inputs: list[str]) -> Iterator[str]:
-        """A peer returns as its run ends. To learn of that as soon, this asks often, but only
-        from when the quickest run so far had ended: the asking takes time from the worker."""
-        took: list[float] = []
+        """A peer returns as its run ends. To learn of that as soon without polling throughout,
+        this hears when the flow returns, and only then waits for the end to be committed."""
         for text in inputs:
-            began = time.monotonic()
             yield self.start(text)
-            time.sleep(0.9 * min(took, default=0))
-            self.wait_until(lambda: not self.in_progress(), "a run to end", pause=0.0005)
-            took.append(time.monotonic() - began)
+            self.endings.recv(1)
+            self.wait_until(lambda: not self.in_progress(), "a run to end", pause=0.0002)
 
     def in_progress(self) -> int:
         return int(database.rows(IN_PROGRESS, self.after)[0][0])

@@ -1,6 +1,7 @@
 """The module in OVERSIGHT_FLOWS, which every Oversight process of the benchmark loads."""
 
 import os
+import socket
 
 from django.conf import settings
 
@@ -11,6 +12,8 @@ from oversight import Effect, anything, approve_plan, decide, flow, tool
 settings.CELERY_BROKER_TRANSPORT_OPTIONS["global_keyprefix"] = os.environ["BENCH_KEY_PREFIX"]
 
 ORDER = 7
+ENDINGS = "BENCH_ENDINGS"  # A port on which the benchmark hears that a flow returns.
+_port, _out = int(os.environ.get(ENDINGS, 0)), socket.socket(type=socket.SOCK_DGRAM)
 
 
 @tool(effect=Effect.READ)
@@ -41,6 +44,8 @@ def follow(steps: list[str], laps: int, text: str) -> str:
             text = decide(str, "What follows from this?", data=text, stand_in=payload)
         else:
             text = TOOLS[step](ORDER, text)
+    if _port:
+        _out.sendto(b".", ("127.0.0.1", _port))
     return text
 
 
