@@ -41,7 +41,8 @@ NARROWED = [
             *("type=checkpoint.decided", "tool=pay", "actor=rob", "stream=run/{run}"),
             *("flow=support", "flow=refund", "flow=straying", "flow=lookup,refund"),
             *("outcome=reject", "outcome=failed", "kind=plan", "kind=in_doubt"),
-            *("article=14", "article=73", "flow=lookup&tool=pay"),
+            *("article=14", "article=73", "flow=lookup&tool=pay", "tool=pay&outcome=deny"),
+            *("flow=lookup&kind=plan", "kind=action&outcome=allow"),
         )
     ),
     *(

@@ -6,12 +6,15 @@ import secrets
 from collections.abc import Collection, Iterable
 from typing import Any
 
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.hashers import make_password
 from django.contrib.auth.models import Group
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import QuerySet
+from django.utils import timezone
 from django.utils.translation import gettext as _
 
 from approvals.models import User
@@ -120,6 +123,8 @@ def change_user(
             note(by, user, "user.changed", before=before, after=after)
             if not after["roles"]:
                 _end_sessions(user)
+            elif before["active"] and not after["active"]:
+                _delete_sessions(user)
     return user
 
 
@@ -209,6 +214,13 @@ def _end_sessions(user: User) -> None:
     """For a person without a password: a session is bound to the random text in its place."""
     user.set_unusable_password()
     user.save(update_fields=["password"])
+
+
+def _delete_sessions(user: User) -> None:
+    """Otherwise enabling the account again would let a stolen session back in."""
+    live = Session.objects.filter(expire_date__gt=timezone.now())
+    own = [each.pk for each in live if each.get_decoded().get(SESSION_KEY) == str(user.pk)]
+    Session.objects.filter(pk__in=own).delete()
 
 
 def _give_roles(user: User, roles: Iterable[str]) -> list[Role]:

@@ -5,7 +5,6 @@ from collections.abc import Iterable
 from dataclasses import replace
 from datetime import UTC, datetime
 from itertools import accumulate
-from typing import Any
 
 from django.db.models import (
     Case,
@@ -50,6 +49,11 @@ class Sum:
             self.outcomes.update(part.outcomes)
             self.seconds.update(part.seconds)
 
+    def add(self, outcome: str, seconds: int | None, count: int) -> None:
+        self.outcomes[outcome] += count
+        if seconds is not None:
+            self.seconds[seconds] += count
+
     def plain(self) -> dict[str, Json]:
         counts = {name: self.outcomes[name] for name in (APPROVED, EDITED, REJECTED)}
         return counts | {"decisions": self.outcomes.total(), "median": median(self.seconds)}
@@ -70,13 +74,31 @@ class Counting:
             # Unlike `contains`, this tells capitals apart on SQLite too.
             places = (StrIndex("flows", Value(f",{flow},")) for flow in scope.flows)
             rows = rows.filter(Q(*(GreaterThan(each, 0) for each in places), _connector=Q.OR))
-        self.rows, self.real = rows, rows.filter(drill=False)
-        [self.people] = _sums(self.real, F("actor"))
+        self.people, self.kinds = defaultdict[str, Sum](Sum), defaultdict[str, Sum](Sum)
+        self.stretches = defaultdict[int, Sum](Sum)
+        self.rules: dict[str, dict[str, Json]] = {}
+        self._count(rows)
+
+    def _count(self, rows: QuerySet[Vote]) -> None:
+        """In one pass over the votes."""
+        alike = rows.values_list(
+            "outcome", "seconds", "drill", "actor", "kind", _stretch(), "rule", "quick"
+        ).annotate(count=Count("*"), version=Max("policy"))
+        for outcome, seconds, drill, actor, kind, stretch, rule, quick, count, version in alike:
+            if drill:
+                self.kinds[DRILL].add(outcome, seconds, count)
+                continue
+            for each in (self.people[actor], self.kinds[kind], self.stretches[stretch]):
+                each.add(outcome, seconds, count)
+            if rule:
+                own = self.rules.setdefault(rule, {"decisions": 0, "fast": 0, "version": version})
+                own["decisions"] += count
+                own["fast"] += count * quick
+                own["version"] = max(own["version"], version)
 
     def figures(self) -> dict[str, Json]:
         """Nothing here is about one person."""
-        kind = Case(When(drill=True, then=Value(DRILL)), default=F("kind"))
-        kinds, stretches = _sums(self.rows, kind, _stretch())
+        kinds, stretches = self.kinds, self.stretches
         everyone = Sum(self.people.values())
         spans = Counter[int]()
         for seconds, count in everyone.seconds.items():
@@ -96,30 +118,17 @@ class Counting:
         }
 
     def _waved_through(self) -> list[Json]:
-        by_rule = self.real.exclude(rule="").values("rule")
-        counted = by_rule.annotate(
-            decisions=Count("*"), fast=Count("pk", filter=Q(quick=True)), version=Max("policy")
-        )
-        enough = counted.filter(decisions__gte=ENOUGH).order_by("-decisions", "rule")
-        named = [dict(each) for each in enough if each["fast"] >= NEARLY_ALWAYS * each["decisions"]]
-        return [*named[:MOST_NAMED]]
-
-
-def _sums(rows: QuerySet[Vote], *by: F | Case) -> list[defaultdict[Any, Sum]]:
-    """The votes split in each of these ways, from one pass over them."""
-    splits = [defaultdict[Any, Sum](Sum) for _ in by]
-    counted = rows.values_list("outcome", "seconds", *by).annotate(count=Count("*"))
-    for outcome, seconds, *keys, count in counted:
-        for sums, key in zip(splits, keys, strict=True):
-            sums[key].outcomes[outcome] += count
-            if seconds is not None:
-                sums[key].seconds[seconds] += count
-    return splits
+        named = [
+            {"rule": rule, **own}
+            for rule, own in self.rules.items()
+            if own["decisions"] >= ENOUGH and own["fast"] >= NEARLY_ALWAYS * own["decisions"]
+        ]
+        return sorted(named, key=lambda each: (-each["decisions"], each["rule"]))[:MOST_NAMED]
 
 
 def _stretch() -> Case:
     ends = (When(place__lte=last, then=Value(each)) for each, last in enumerate(PLACES))
-    return Case(When(drill=True, then=Value(-1)), *ends, default=Value(len(PLACES)))
+    return Case(*ends, default=Value(len(PLACES)))
 
 
 def _backlog(scope: Scope) -> dict[str, Json]:

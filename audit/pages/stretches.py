@@ -14,7 +14,8 @@ from audit.pages.conditions import is_rare
 from audit.pages.filters import LogFilter
 from audit.pages.paging import SEPARATOR, Page, page_of, values_of
 
-FIRST, FURTHER = 2500, 250_000  # Events, without and with a request to search further.
+FIRST, FURTHER = 5000, 500_000  # Events, without and with a request to search further.
+FLOW_COST = 10  # To tell whether a flow took part, the rest of the event's run is read too.
 DAYS = ("since", "until")
 
 
@@ -35,11 +36,11 @@ def _start(form: LogFilter, query: Mapping[str, Any]) -> datetime | None:
     within = Entry.objects.filter(*(chosen.pop(name) for name in DAYS if name in chosen))
     if len(chosen) < 2 or chosen.keys() & {"stream", "subject"}:
         return None
-    if chosen.pop("flow", None) and is_rare(form.cleaned_data["flow"]):
+    if (by_flow := chosen.pop("flow", None)) and is_rare(form.cleaned_data["flow"]):
         return None
     if after := query.get("after"):
         within = within.filter(time__lt=values_of(Entry, form.newest_first(), after)[0])
-    most = FURTHER if query.get("further") else FIRST
+    most = (FURTHER if query.get("further") else FIRST) // (FLOW_COST if by_flow else 1)
     times = within.order_by("-time").values_list("time", flat=True)
     starts = [times.filter(condition)[most:].first() for condition in chosen.values()]
     return min(filter(None, starts)) if all(starts) else None

@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
 from datetime import datetime
+from itertools import chain
 from queue import SimpleQueue
 
 from approvals.gate.journal import Journal
@@ -29,6 +30,7 @@ class Baton:
     def __init__(self, journal: Journal) -> None:
         self.journal = journal
         self.waiters: list[Waiter] = []
+        self.paused: list[Waiter] = []  # Apart, since a thousand may wait for people or time.
         self.draining: list[Waiter] = []
         self._mutex = threading.Lock()
         self._held = True
@@ -36,7 +38,7 @@ class Baton:
 
     def queue(self, waiter: Waiter) -> Waiter:
         with self._mutex:
-            self.waiters.append(waiter)
+            (self.paused if waiter.status else self.waiters).append(waiter)
         return waiter
 
     def wait(self, waiter: Waiter) -> bool:
@@ -78,15 +80,16 @@ class Baton:
             self._hand_over()
 
     def _hand_over(self) -> None:
-        if self._held or not self.waiters:
+        if self._held or not (self.waiters or self.paused):
             return
         self.journal.catch_up()
-        chosen = next((w for w in self.waiters if self.journal.released or w.ready()), None)
+        everyone = chain(self.waiters, self.paused)
+        chosen = next((w for w in everyone if self.journal.released or w.ready()), None)
         if chosen is None and self._away:
             return
         stalled = chosen is None
         # The last resort is one who ends the run. Anyone else pauses it.
-        chosen = chosen or next(iter(self.draining), None) or self.waiters[0]
-        self.waiters.remove(chosen)
+        chosen = chosen or next(chain(self.draining, self.paused, self.waiters))
+        (self.paused if chosen.status else self.waiters).remove(chosen)
         self._held = True
         chosen.turn.put(not stalled)

@@ -137,7 +137,7 @@ class Frame:
         assert baton
         if not baton.wait(waiter):
             replay.require_visited()
-            waiters = [waiter, *baton.waiters]
+            waiters = [waiter, *baton.paused]
             retrying = any(each.status is Status.QUEUED for each in waiters)
             due = min((each.due for each in waiters if each.due), default=None)
             replay.release(Status.QUEUED if retrying else Status.WAITING, due)

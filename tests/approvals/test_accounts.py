@@ -125,6 +125,13 @@ def test_a_token_is_stored_nowhere(cast):
         assert actor_for_token(wrong) is None
 
 
+def test_enabling_an_account_again_revives_none_of_its_sessions(cast):
+    stolen, other = cast.client("rita"), cast.client("rob")
+    assert stolen.get("/inbox").status_code == 200
+    change_user(operator, change_user(operator, cast.rita, active=False), active=True)
+    assert (stolen.get("/inbox").status_code, other.get("/inbox").status_code) == (302, 200)
+
+
 def test_a_token_ends_when_revoked_or_its_user_is_disabled(cast):
     first, second = cast.token("bot"), cast.token("bot")
     first_id = Token.objects.earliest("id").pk

@@ -149,6 +149,7 @@ def test_the_next_page_keeps_its_filters_and_its_place(cast):
 @pytest.mark.parametrize("query", ["tool=x&verdict=deny", "tool=x&verdict=deny&flow=refund"])
 def test_filters_that_seldom_meet_are_searched_in_stretches(cast, monkeypatch, query):
     monkeypatch.setattr(conditions, "RARE", 0)
+    monkeypatch.setattr(stretches, "FLOW_COST", 1)
     monkeypatch.setattr(stretches, "FIRST", 3)
     monkeypatch.setattr(stretches, "FURTHER", 5)
     meeting = (1, 9, 10, 21, 22, 23)  # Three events share each day, so stretches end among equals.
