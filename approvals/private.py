@@ -62,7 +62,7 @@ def _create_tables(wrapper: Any) -> None:
     # Collected and not executed by Django, which test plugins forbid to touch a database.
     editor = wrapper.schema_editor(collect_sql=True)
     editor.deferred_sql = []
-    for label in ("audit.Stream", "audit.Entry", "audit.Body"):
+    for label in ("audit.Stream", "audit.Entry", "audit.Body", "audit.Unsealed"):
         editor.create_model(apps.get_model(label))
     for label in ("approvals.Control", "approvals.Run", "approvals.Checkpoint", "approvals.Tally"):
         editor.create_model(apps.get_model(label))

@@ -18,7 +18,7 @@ from django.db import Error
 from audit import postgres
 from audit.connections import borrowing, current, private
 from audit.grouping import Group
-from audit.statements import Commit, Conflict, Row, by_statement, in_dialect
+from audit.statements import Commit, Conflict, Row, Statement, by_statement, in_dialect
 
 # SQLite's own wait for the write lock polls with sleeps; threads queue here instead.
 _sqlite_writer = threading.Lock()
@@ -62,16 +62,21 @@ def _in_turn(database: Any, connection: Any, commits: list[Commit]) -> None:
     def execute(sql: str, params: Sequence[Any] = ()) -> list[Row]:
         return _EXECUTE[database.vendor](connection, (sql, params))
 
+    def change(statement: Statement, given: list[Row]) -> None:
+        if database.vendor == "sqlite":
+            found = [each for row in given for each in execute(statement.on_sqlite, row)]
+        else:
+            found = execute(statement.from_json(), [statement.as_json(given).decode()])
+        if statement.required and len(found) != len(given):
+            raise Conflict(statement)
+        if statement.then:
+            change(statement.then, found)
+
     nested = database.in_atomic_block
     execute("SAVEPOINT changes" if nested else "BEGIN IMMEDIATE")
     try:
-        for statement, own in by_statement(commits).items():
-            if database.vendor == "sqlite":
-                found = sum(len(execute(statement.on_sqlite, row)) for row in own)
-            else:
-                found = len(execute(statement.from_json(), [statement.as_json(own).decode()]))
-            if statement.required and found != len(own):
-                raise Conflict(statement)
+        for statement, given in by_statement(commits).items():
+            change(statement, given)
         execute("RELEASE changes" if nested else "COMMIT")
     except BaseException:
         # SQLite rolls back by itself on some errors, such as a full disk.

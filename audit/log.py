@@ -23,12 +23,16 @@ OPEN_STREAM = Statement(
     ON CONFLICT (name) DO UPDATE SET seq = excluded.seq, hash = excluded.hash
     WHERE audit_stream.seq = 0""",
 )
+QUEUE_FOR_SEALING = Statement(
+    "id bigint", "INSERT INTO audit_unsealed (entry_id) SELECT id FROM given", required=False
+)
 ADD_ENTRY = Statement(
     """stream text, seq int, type text, at timestamptz, actor text,
     root text, flow text, tool text, verdict text, line text""",
     """INSERT INTO audit_entry (stream, seq, type, time, actor, root, flow, tool, verdict, line)
     SELECT * FROM given""",
     required=False,
+    then=QUEUE_FOR_SEALING,
 )
 ADD_BODY = Statement(
     "stream text, seq int, salt text, text text",

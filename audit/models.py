@@ -93,7 +93,7 @@ class Entry(models.Model):
 
 
 class Unsealed(models.Model):
-    """Entries that have no place in the tree yet, queued by a trigger as they are inserted.
+    """Entries that have no place in the tree yet, queued in the commit that adds them.
 
     Ids commit out of order, so remembering the highest sealed id would skip some.
     """

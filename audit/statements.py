@@ -53,11 +53,15 @@ class Statement:
     """One that is `required` must find or change one row for each that it is given.
 
     Required statements run, and take their locks, in the order in which they were defined.
+    With `then`, what the SQL returns is given to that statement.
     """
 
-    def __init__(self, columns: str, sql: str, required: bool = True) -> None:
-        self.columns, self.required = columns, required
-        self.sql = sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING 1"
+    def __init__(
+        self, columns: str, sql: str, required: bool = True, then: "Statement | None" = None
+    ) -> None:
+        self.columns, self.required, self.then = columns, required, then
+        returned = ",".join(then.names) if then else "1"
+        self.sql = sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING {returned}"
         self.names, self.types = zip(*map(str.split, columns.split(",")), strict=True)
         self._rank = (not required, next(_defined))
 
@@ -126,6 +130,8 @@ def _as_one(parts: Iterable[tuple[Statement, str, str]]) -> str:
     tables, checks = [], []
     for n, (statement, sql, count) in enumerate(parts):
         tables.append(f"c{n} AS ({sql})")
+        if statement.then:
+            tables.append(f"t{n} AS (WITH given AS (TABLE c{n}) {statement.then.sql})")
         if statement.required:
             met = (
                 f"EXISTS (TABLE c{n})" if count == "1" else f"(SELECT count(*) FROM c{n}) = {count}"

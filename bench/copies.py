@@ -14,7 +14,7 @@ from typing import Any
 
 import django
 from django.db import connection, transaction
-from django.db.models import Max, Model
+from django.db.models import F, Max, Model
 
 from approvals import search
 from approvals.attention import votes
@@ -22,7 +22,7 @@ from approvals.models import Bookmark, Checkpoint, Run
 from approvals.words import id_prefix, stream_of
 from audit import log, sealer
 from audit.events import Event, Head, timestamp
-from audit.models import Body, Entry, Leaf, Stream, Subject
+from audit.models import Body, Entry, Leaf, Stream, Subject, Unsealed
 from audit.subjects import subject_key
 from oversight.monitoring import index
 from oversight.register import firings
@@ -83,6 +83,8 @@ def _copy(originals: Sequence[Original], first: datetime, gap: timedelta, number
     with transaction.atomic():
         for model in filter(rows.get, rows):
             _insert(model._meta.db_table, rows[model])
+        own = Entry.objects.filter(stream__in=[row["name"] for row in rows[Stream]])
+        _insert(Unsealed._meta.db_table, [*own.values(entry_id=F("id"))])
 
 
 def _share_out(work: Callable[[Any], None], parts: Iterable[Any], much: bool) -> None:

@@ -133,7 +133,7 @@ def _check_nodes(start: int, leaves: list[bytes]) -> None:
 
 
 def _check_none_stray(start: int, stop: int, size: int) -> None:
-    """An entry put in around the trigger shows on pages, yet would never be sealed.
+    """An entry put in by hand shows on pages, yet would never be sealed.
 
     The ranges of ids of consecutive stretches meet, so together they leave out none.
     """

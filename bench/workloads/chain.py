@@ -12,18 +12,23 @@ from bench.work import Setup, Work
 
 LENGTHS = (50, 500)
 COMPARES = True
-OPTIONS = {"steps": (15_000, "steps in each round"), "rounds": (3, "rounds")}
+OPTIONS = {"steps": (16_000, "steps in each round"), "rounds": (3, "rounds")}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     setups = dict.fromkeys(SYSTEMS, Setup(processes=1, threads=1, at_once=1))
+    return at_each_length(on, options, setups, "chain")
+
+
+def at_each_length(
+    on: Servers, options: Namespace, setups: dict[str, Setup], name: str
+) -> tuple[Figures, str]:
     found = {
         length: compare(
             on, Work(["read"], length), options.steps // length, setups, options, length
         )
         for length in LENGTHS
     }
-    tables = [table(f"chain of {length}, steps/s", systems) for length, systems in found.items()]
-    return {"steps_per_s": found, "steps": options.steps, "rounds": options.rounds}, "\n\n".join(
-        tables
-    )
+    tables = (table(f"{name} of {length}, steps/s", systems) for length, systems in found.items())
+    figures = {"steps_per_s": found, "steps": options.steps, "rounds": options.rounds}
+    return figures, "\n\n".join(tables)

@@ -1,21 +1,19 @@
-"""Durable steps a second, in many runs of 50 steps at once.
+"""Durable steps a second, in many runs of 50 and of 500 steps at once.
 
-The work of `chain`, with each system free to use both cores.
+The work of `chain`, with each system free to use both cores, in the settings of `refund`.
 """
 
 from argparse import Namespace
 
-from bench.contest import Figures, compare, table
+from bench.contest import Figures
 from bench.stage import Servers
-from bench.work import Work
-from bench.workloads import refund
+from bench.workloads import chain, refund
 
-LENGTH = 50
 COMPARES = True
-OPTIONS = refund.OPTIONS | {"runs": (300, "runs in each round")}
+OPTIONS = chain.OPTIONS | {
+    name: option for name, option in refund.OPTIONS.items() if name not in ("runs", "rounds")
+}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
-    work = Work(["read"], LENGTH)
-    systems = compare(on, work, options.runs, refund.setups_of(options), options, LENGTH)
-    return {"steps_per_s": systems}, table(f"chains of {LENGTH}, steps/s", systems)
+    return chain.at_each_length(on, options, refund.setups_of(options), "chains")

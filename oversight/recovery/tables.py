@@ -24,7 +24,7 @@ from django.db.models import Field, Model
 
 from audit import commands
 from audit.errors import Refused
-from audit.models import Entry, StoredFile, Unsealed
+from audit.models import Entry, StoredFile
 from oversight.site.cli import SHOP_FLOWS
 
 BATCH = 100
@@ -33,10 +33,9 @@ Table = type[Model]
 
 
 def every() -> dict[str, Table]:
-    """By name. The queue of the sealer is last, as a trigger fills it while entries are loaded."""
+    """By name."""
     found = apps.get_models(include_auto_created=True)
-    ordered = sorted(found, key=lambda table: table is Unsealed)
-    return {table._meta.db_table: table for table in ordered if not table._meta.proxy}
+    return {table._meta.db_table: table for table in found if not table._meta.proxy}
 
 
 def migrations_of(alias: str = DEFAULT_DB_ALIAS) -> list[str]:
