@@ -39,14 +39,21 @@ def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any) -> T:
         try:
             return work(connection, given)
         finally:
-            usable = connection.pgconn.transaction_status == TransactionStatus.IDLE
-            if usable and not _kept and pool.max_size >= _SMALLEST_POOL:
+            if not _kept and _can_spare(pool, connection):
                 _kept.append((pool, connection))
             else:
                 pool.putconn(connection)
     except (psycopg.Error, database.Database.Error):
         with database.wrap_database_errors:
             raise
+
+
+def _can_spare(pool: Any, connection: Any) -> bool:
+    return (
+        connection.pgconn.transaction_status == TransactionStatus.IDLE
+        and pool.max_size >= _SMALLEST_POOL
+        and not pool.get_stats()["requests_waiting"]
+    )
 
 
 def _from_pool(pool: Any) -> tuple[Any, Any]:

@@ -100,6 +100,7 @@ def _execute(connection: Connection, prepared: _Prepared, params: list[Any]) -> 
 
 
 def _polled(connection: Connection, until: float) -> PGresult:
+    """The last result, as `exec_prepared` gives. A commit can fail after its statement has run."""
     pgconn, reply = connection.pgconn, select.poll()
     reply.register(pgconn.socket, select.POLLIN)
     while not reply.poll(0) and monotonic() < until:
@@ -108,10 +109,10 @@ def _polled(connection: Connection, until: float) -> PGresult:
     results: list[PGresult] = []
     while not pgconn.is_busy():
         if (result := pgconn.get_result()) is None:
-            return results[0]
+            return results[-1]
         results.append(result)
     results += connection.wait(generators.execute(pgconn))
-    return results[0]
+    return results[-1]
 
 
 def _check(result: PGresult, statements: tuple[Statement, ...]) -> None:

@@ -56,6 +56,8 @@ class Statement:
     With `then`, what the SQL returns is given to that statement.
     """
 
+    names: tuple[str, ...]
+
     def __init__(
         self, columns: str, sql: str, required: bool = True, then: "Statement | None" = None
     ) -> None:

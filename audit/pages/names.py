@@ -18,7 +18,9 @@ def names_of(pseudonyms: Iterable[str]) -> dict[str, str]:
         pseudonym: _(BUILT_IN[pseudonym]) if pseudonym in BUILT_IN else pseudonym
         for pseudonym in pseudonyms
     }
-    users = get_user_model().objects.filter(pseudonym__in=names.keys() - BUILT_IN.keys())
+    if not (unknown := names.keys() - BUILT_IN.keys()):
+        return names
+    users = get_user_model().objects.filter(pseudonym__in=unknown)
     return names | dict(users.values_list("pseudonym", "username"))
 
 

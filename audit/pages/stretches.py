@@ -7,7 +7,7 @@ through a stretch of the rarer one's events, and says where it stopped.
 from collections.abc import Mapping
 from dataclasses import replace
 from datetime import datetime
-from typing import Any
+from typing import Any, cast
 
 from audit.models import Entry
 from audit.pages.conditions import is_rare
@@ -22,8 +22,7 @@ DAYS = ("since", "until")
 def search(form: LogFilter, query: Mapping[str, Any]) -> tuple[Page[Entry], datetime | None]:
     """A page, and the time at which the search stopped if that was before the page was full."""
     rows, order = form.entries().defer("line"), form.newest_first()
-    # Going back covers only ground that the reader has come over.
-    if query.get("before") or (start := _start(form, query)) is None:
+    if (start := _start(form, query)) is None:
         return page_of(rows, order, query), None
     page = page_of(rows.filter(time__gte=start), order, query)
     if page.next:
@@ -38,6 +37,8 @@ def _start(form: LogFilter, query: Mapping[str, Any]) -> datetime | None:
         return None
     if (by_flow := chosen.pop("flow", None)) and is_rare(form.cleaned_data["flow"]):
         return None
+    if before := query.get("before"):  # Going back, over ground that the reader has covered.
+        return cast(datetime, values_of(Entry, form.newest_first(), before)[0])
     if after := query.get("after"):
         within = within.filter(time__lt=values_of(Entry, form.newest_first(), after)[0])
     most = (FURTHER if query.get("further") else FIRST) // (FLOW_COST if by_flow else 1)

@@ -9,7 +9,7 @@ import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 
 import django
@@ -109,7 +109,8 @@ class Driver:
         this hears when the flow returns, and only then waits for the end to be committed."""
         for text in inputs:
             yield self.start(text)
-            self.endings.recv(1)
+            with suppress(TimeoutError):  # The checks that follow name the cause.
+                self.endings.recv(1)
             self.wait_until(lambda: not self.in_progress(), "a run to end", pause=0.0002)
 
     def in_progress(self) -> int:

@@ -1,5 +1,6 @@
 """The API's addresses, with its OpenAPI document and the page that shows it."""
 
+from functools import cache
 from typing import Any
 
 from django.contrib.auth.decorators import login_not_required
@@ -17,6 +18,11 @@ from oversight.gateway.claude_code import routes as hooks
 from oversight.gateway.mcp import routes as mcp
 
 
+@cache
+def _schema() -> Any:
+    return api.get_openapi_schema()
+
+
 @require_safe
 def document(request: HttpRequest) -> HttpResponse:
     try:
@@ -26,7 +32,7 @@ def document(request: HttpRequest) -> HttpResponse:
             ANY_ROLE(request)
     except Exception as error:
         return reply_to(request, error)
-    return JsonResponse(api.get_openapi_schema())
+    return JsonResponse(_schema())
 
 
 @require_safe

@@ -23,6 +23,7 @@ CROWD_PATIENCE = 0.25  # Then it claims all the same, so that slow flow code hol
 CROWD_LOOK = 0.005  # A run that enters a call leaves the crowd without a nudge.
 DRAIN_SECONDS = 30
 POLL_SECONDS = 0.25
+SKEW = 0.05  # Until a second look. Whoever made a run due may have a clock that is ahead.
 
 
 class Worker:
@@ -51,6 +52,7 @@ class Worker:
     def _drain(self, until: float) -> bool:
         looked = time.monotonic()
         while time.monotonic() < until and not self.surroundings.closing.is_set():
+            nudged = self._nudged.is_set()
             self._nudged.clear()
             crowded = len(self._active) - len(threads.calling) > CROWD
             if crowded and time.monotonic() - looked < CROWD_PATIENCE:
@@ -61,10 +63,10 @@ class Worker:
             claimed = claim(room, self.lease) if room > 0 else []
             for journal in claimed:
                 self._start(journal)
-            if not self._active:
+            if not (self._active or nudged):
                 return True
             if len(claimed) < BATCH:
-                self._nudged.wait(POLL_SECONDS)
+                self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS)
         return False
 
     def _start(self, journal: Journal) -> None:

@@ -1,15 +1,30 @@
+import math
 import threading
+import time
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
+from functools import partial
 
 import pytest
-from django.db import DatabaseError, connection, transaction
+from django.db import (
+    DatabaseError,
+    IntegrityError,
+    OperationalError,
+    connection,
+    connections,
+    transaction,
+)
 
-from audit import log
+from audit import database, log, postgres
+from audit.connections import borrowing, current, hand_back
 from audit.events import Head, event
 from audit.models import Entry, Unsealed
 from audit.statements import Change, Conflict, Statement
+from audit.stored_files.store import use
+from tests.support.servers import wait_for
 
 EXISTS = Statement("name text", "SELECT 1 FROM audit_stream s, given WHERE s.name = given.name")
+HANG_UP = Statement("n int", "SELECT 1 FROM given WHERE pg_terminate_backend(pg_backend_pid())")
 
 
 def note(text="hello"):
@@ -64,6 +79,67 @@ def test_appends_of_any_length_go_on_after_a_rollback(db):
             log.record("a", note())  # The rollback discards the connection's prepared statements.
             raise ZeroDivisionError
     assert [each.body["text"] for each in log.read("a")] == ["ä\"'$1?"] * 56
+
+
+def append(*changes):
+    head = log.head_of("a")
+    return log.append(head, log.chain(head, [note()]), *changes)
+
+
+@pytest.fixture(params=[0, 60])
+def polling(db, monkeypatch, request):
+    """A thread that polls for every reply, for too few seconds or for enough."""
+    polls, real = [], postgres._polled
+
+    def polled(connection, until):
+        polls.append(until)
+        return real(connection, time.monotonic() + request.param)
+
+    monkeypatch.setattr(postgres, "HURRY", math.inf)
+    with ThreadPoolExecutor(1) as thread:
+        thread.submit(append).result()
+        monkeypatch.setattr(postgres, "_polled", polled)
+        yield partial(thread.submit, append)
+    assert polls
+
+
+@pytest.mark.servers
+def test_a_thread_that_polls_hears_of_every_failure(polling):
+    for change, error in [
+        (Change(EXISTS, ("missing",)), Conflict),
+        (use("0" * 64, "a"), IntegrityError),  # A deferred constraint fails after the statement.
+        (Change(HANG_UP, (1,)), OperationalError),
+    ]:
+        with pytest.raises(error):
+            polling(change).result()
+    assert polling().result().seq == Entry.objects.count() == 2
+
+
+@pytest.mark.servers
+def test_a_thread_that_polls_lets_others_run(polling):
+    with transaction.atomic():
+        log.lock("a")
+        waiting = polling()
+        wait_for(lambda: database.rows("SELECT 1 FROM pg_locks WHERE NOT granted"))
+    assert waiting.result().seq == 2
+
+
+@pytest.mark.servers
+def test_no_connection_is_kept_back_from_a_thread_that_waits_for_one(db):
+    connection.close()
+    hand_back()
+    pool = connection.pool
+    with ExitStack() as held, ThreadPoolExecutor(1) as thread:
+        for _ in range(pool.max_size - 1):
+            held.enter_context(pool.connection())
+
+        def make_another_wait(*_):
+            waiting = thread.submit(Entry.objects.count)
+            wait_for(lambda: pool.get_stats()["requests_waiting"])
+            return waiting
+
+        assert borrowing(current(), make_another_wait, None).result() == 0
+        thread.submit(connections.close_all)
 
 
 def test_a_record_rolls_back_with_its_transaction(db):

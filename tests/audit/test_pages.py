@@ -160,13 +160,20 @@ def test_filters_that_seldom_meet_are_searched_in_stretches(cast, monkeypatch, q
         log.record("run/a", at(f"2020-01-{1 + seq // 3:02}", **fields))
     client = cast.client("carla")
     pages = [client.get(f"/log?{query}")]
-    assert "No match so far" in pages[0].text and "No event matches" not in pages[0].text
+    assert "No match in this stretch" in pages[0].text
     assert "the search stopped at 12 Jan 2020" in words(pages[0].text)
     while link := re.search(r'href="([^"]+)">Search further back', pages[-1].text):
         pages.append(client.get(f"/log{html.unescape(link[1])}"))
     assert len(pages) > 2
     found = [each for page in pages for each in listed(page)]
     assert found == [f"run/a/{seq}" for seq in reversed(meeting)]
+    assert not any("No event matches" in page.text for page in pages)
+    back = re.search(r'rel="prev" href="([^"]+)"', pages[-1].text)[1]
+    earlier = client.get(f"/log{html.unescape(back)}")
+    assert listed(earlier) == found and "Search further back" in earlier.text
+    assert "No older event matches" in client.get(f"/log?{query}&after=2019-01-01 00:00Z~0").text
+    since = client.get(f"/log?{query}&since=2020-01-08&until=2020-01-08")
+    assert listed(since) == found[:3] and "Search further back" not in since.text
     assert "Search further back" not in client.get("/log?tool=y").text
 
 
