@@ -1,32 +1,35 @@
-"""One process of one system. It reports each phase, and waits to be told to begin the next."""
+"""One process of one system. It plays a round whenever it is told to."""
 
 import json
 import os
 import sys
+from collections.abc import Callable
 from importlib import import_module
+from itertools import count
 
-from bench.work import Setup, Work, payload, require
+from bench.stage import obey
+from bench.work import Play, Setup, Work, payload, require
 
 
-def reached(phase: str) -> None:
-    print(phase, flush=True)
-    if not sys.stdin.readline():
-        raise SystemExit("The benchmark has ended.")
+class Player:
+    def __init__(self, work: Work, play: Play) -> None:
+        self._work, self._play, self._numbers = work, play, count()
+        self._played: list[tuple[list[str], Callable[[], list[str]]]] = []
+
+    def play(self, runs: int) -> None:
+        inputs = [payload(f"{os.getpid()}/{next(self._numbers)}") for _ in range(runs)]
+        self._played.append((inputs, self._play(inputs)))
+
+    def check(self) -> None:
+        for inputs, results in self._played:
+            require(results() == [*map(self._work.result, inputs)], "every result was right")
 
 
 def main() -> None:
-    system, steps, setup, runs = json.loads(sys.argv[1])
+    system, steps, setup = json.loads(sys.argv[1])
     work = Work(*steps)
-    warm_up = max(runs // 10, 1)
-    inputs = [payload(f"{os.getpid()}/{number}") for number in range(warm_up + runs)]
     with import_module(f"bench.systems.{system}").playing(work, Setup(*setup)) as play:
-        play(inputs[:warm_up])
-        reached("ready")
-        results = play(inputs[warm_up:])
-        reached("done")
-        expected = [*map(work.result, inputs[warm_up:])]
-        require(results() == expected, f"every run of {system} gave the right result")
-        reached("checked")
+        obey(Player(work, play))
 
 
 if __name__ == "__main__":

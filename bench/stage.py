@@ -74,10 +74,10 @@ class Stage:
 class Part:
     """A process that stays, and calls the methods of the object that it gave to `obey`."""
 
-    def __init__(self, own: Stage, module: str) -> None:
-        self._process, self._asked = own.start(module), module
+    def __init__(self, own: Stage, module: str, *arguments: object) -> None:
+        self._process, self._asked = own.start(module, *arguments), module
 
-    def tell(self, method: str, *arguments: object) -> None:
+    def tell(self, method: object, *arguments: object) -> None:
         self._asked = " ".join(map(str, (method, *arguments)))
         print(json.dumps([method, *arguments]), file=self._process.stdin, flush=True)
 
@@ -88,12 +88,16 @@ class Part:
         self.tell(method, *arguments)
         return self.answer()
 
+    def signal(self, number: int) -> None:
+        """To its children too."""
+        os.killpg(self._process.pid, number)
+
     @contextmanager
     def frozen(self) -> Iterator[None]:
-        """With its children, so that another stage has the cores to itself."""
-        os.killpg(self._process.pid, signal.SIGSTOP)
+        """So that another stage has the cores to itself."""
+        self.signal(signal.SIGSTOP)
         yield
-        os.killpg(self._process.pid, signal.SIGCONT)
+        self.signal(signal.SIGCONT)
 
 
 def obey(part: object) -> None:
@@ -110,7 +114,7 @@ def _answer(process: subprocess.Popen[str], asked: str) -> Any:
 
 @contextmanager
 def stage(on: Servers | None, **settings: str) -> Iterator[Stage]:
-    """Nothing outlives it, so no system pays for another's polling or vacuuming.
+    """A database, a queue and a home, and processes that do not outlive them.
 
     Without servers, Oversight uses SQLite and a folder.
     """

@@ -10,6 +10,7 @@ import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import django
@@ -22,16 +23,18 @@ from approvals.checkpoints import decisions
 from approvals.models import Checkpoint, Run
 from approvals.policy import versions
 from approvals.words import Status
-from audit import database, keys
+from audit import database, keys, sealer
 from audit.access import operator
 from audit.commands import prepare_database
-from audit.models import Entry, Unsealed
+from audit.models import Entry
+from audit.witness import watch
 from bench.systems.oversight_flows import ENDINGS, follow, policy
 from bench.work import Play, Setup, Work, approving, require
 from oversight.site import collector
 
 PAGE = 50
 PATIENCE = 60
+MOST_LAG = timedelta(seconds=5)
 REST = 0.05  # With many runs in progress, seconds for the inbox to fill before it is read again.
 IN_PROGRESS = """
     SELECT count(*) FROM approvals_run
@@ -99,9 +102,10 @@ class Driver:
             self.wait_until(advance, "a run to move")
         while self.in_progress():
             self.wait_until(lambda: advance() or not self.in_progress(), "a run to end")
-        self.wait_until(lambda: not Unsealed.objects.exists(), "the sealer")
-        entries = Entry.objects.count()
-        self.wait_until(lambda: keys.last_seal().size == entries, "a seal of every entry")
+        # What came since the scheduler's last seal, without idling until its next.
+        waiting = watch.unsealed_since()
+        require(not waiting or datetime.now(UTC) - waiting < MOST_LAG, "the sealer kept up")
+        sealer.seal()
         return partial(self.results, ids)
 
     def one_by_one(self, inputs: list[str]) -> Iterator[str]:

@@ -8,7 +8,7 @@ import tempfile
 from argparse import Namespace
 from itertools import pairwise
 
-from bench.contest import Figures, in_turns, rate, table
+from bench.contest import Figures, entered, in_turns, installed, table
 from bench.stage import Servers
 from bench.work import Setup
 from bench.workloads.refund import WORK
@@ -21,7 +21,8 @@ ALONE = Setup(processes=1, threads=1, at_once=1)
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     def waits(system: str) -> list[float]:
         with tempfile.NamedTemporaryFile("r") as file:
-            rate(on, system, WORK, options.runs, ALONE, BENCH_STAMPS=file.name)
+            with entered(on, system, WORK, options.runs, ALONE, BENCH_STAMPS=file.name) as turn:
+                turn()
             stamps = [line.split() for line in file]
         found = [
             1000 * (float(then) - float(at))
@@ -30,5 +31,5 @@ def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
         ]
         return found[-options.runs * WORK.approvals :]  # The others warmed it up.
 
-    systems = in_turns(options, waits, less_is_better=True)
+    systems = in_turns(installed(options.only), options.rounds, waits, less_is_better=True)
     return systems, table("approval to next step, ms", systems)

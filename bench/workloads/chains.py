@@ -10,9 +10,8 @@ from bench.stage import Servers
 from bench.workloads import chain, refund
 
 COMPARES = True
-OPTIONS = chain.OPTIONS | {
-    name: option for name, option in refund.OPTIONS.items() if name not in ("runs", "rounds")
-}
+OPTIONS = {name: option for name, option in refund.OPTIONS.items() if name != "runs"}
+OPTIONS |= {"steps": (8000, "steps in each round"), "rounds": (3, "rounds")}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:

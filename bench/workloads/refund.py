@@ -1,7 +1,7 @@
 """Runs a second, each of six steps, a plan approval and an action approval.
 
 The model and the tools answer at once, with 300 bytes. Oversight's clock stops when every run has
-completed and the scheduler has sealed every entry.
+completed and every entry is sealed.
 """
 
 from argparse import Namespace
@@ -13,8 +13,8 @@ from bench.work import Setup, Work
 WORK = Work(["model", "read", "read", "model", "write", "pay"])
 COMPARES = True
 OPTIONS = {
-    "runs": (2000, "runs in each round, after a tenth as many to warm up"),
-    "rounds": (3, "rounds"),
+    "runs": (800, "runs in each round, after a quarter as many to warm up"),
+    "rounds": (5, "rounds"),
     "workers": (2, "Oversight's Celery workers"),
     "clients": (24, "threads that start and approve Oversight's runs"),
     "at-once": (400, "Oversight's runs in progress"),
