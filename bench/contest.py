@@ -55,11 +55,10 @@ def in_turns(
             found[name].append(latest := measure(name))
             print(f"Round {turn + 1}: {name} {median(latest):.1f}", file=sys.stderr)
     figures = {name: spread([*chain(*values)]) for name, values in found.items()}
+    power = -1 if less_is_better else 1
     for peer in found.keys() - {OURS} if OURS in found else ():
         pairs = zip(found[OURS], found[peer], strict=True)
-        ratios = [
-            (median(ours) / median(its)) ** (-1 if less_is_better else 1) for ours, its in pairs
-        ]
+        ratios = [(median(ours) / median(its)) ** power for ours, its in pairs]
         figures[peer] |= {"ratio": round(median(ratios), 2), "ratios": spread(ratios)}
     return figures
 
@@ -92,7 +91,7 @@ def installed(names: Iterable[str]) -> list[str]:
 def entered(
     on: Servers, name: str, work: Work, runs: int, setup: Setup, **settings: str
 ) -> Iterator[Callable[[], float]]:
-    """Gives what plays one round and returns its runs a second. In between, the system is frozen."""
+    """Gives what plays a round and returns its runs a second. Between rounds it is frozen."""
     # One process drives Oversight's workers. A peer's processes each drive themselves.
     count = 1 if name == OURS else setup.processes
     share = max(runs // count, 1)

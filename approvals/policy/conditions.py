@@ -3,7 +3,7 @@
 import re
 from collections.abc import Callable, Mapping
 from functools import lru_cache
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from django.utils.translation import gettext as _
 
@@ -19,6 +19,8 @@ FUNCTIONS = (
 )
 _TYPE_NAMES = {"bool", "bytes", "double", "int", "list", "map", "null_type", "string", "uint"}
 _BOUND_BY_MACRO = re.compile(r"\.\s*(?:all|exists|exists_one|filter|map)\s*\(\s*(\w+)")
+# Not a method, as in `args.size()`, and not before a comment that could hide its bracket.
+_ARGUMENT = re.compile(r"\bargs\.(\w+)\b(?!\s*[(/])")
 
 
 @lru_cache(maxsize=20_000)
@@ -64,9 +66,12 @@ def evaluate_all(sources: tuple[str | None, ...], context: Mapping[str, Any]) ->
 
     What they read is converted once for all of them. Where there is no condition, it holds.
     """
-    convert, read = _converter(sources)
+    convert, names, arguments = _reading(sources)
     try:
-        known = convert({name: context[name] for name in read if name in context})
+        read = {name: context[name] for name in names if name in context}
+        if arguments and (given := read.get("args")):
+            read["args"] = {name: given[name] for name in arguments if name in given}
+        known = convert(read)
     except Exception:
         known = context  # Each condition then fails on it in turn.
     answers: list[bool | None] = []
@@ -79,13 +84,21 @@ def evaluate_all(sources: tuple[str | None, ...], context: Mapping[str, Any]) ->
     return answers
 
 
+class _Reading(NamedTuple):
+    convert: Callable[[Any], Any]
+    names: list[str]
+    arguments: set[str]  # Empty if a condition may read any of them.
+
+
 @lru_cache(maxsize=4096)
-def _converter(sources: tuple[str | None, ...]) -> tuple[Callable[[Any], Any], list[str]]:
-    if not (text := " ".join(filter(None, sources))):
-        return dict, []
+def _reading(sources: tuple[str | None, ...]) -> _Reading:
+    if not (text := " ; ".join(filter(None, sources))):
+        return _Reading(dict, [], set())
     import cel
 
-    return cel.Context, [name for name in NAMES if name in text]
+    named = _ARGUMENT.findall(text)
+    arguments = set(named) if len(named) == text.count("args") else set()
+    return _Reading(cel.Context, [name for name in NAMES if name in text], arguments)
 
 
 def evaluate(source: str, context: Mapping[str, Any]) -> bool | None:

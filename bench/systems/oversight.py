@@ -34,7 +34,7 @@ from oversight.site import collector
 
 PAGE = 50
 PATIENCE = 60
-MOST_LAG = timedelta(seconds=5)
+MOST_LAG = timedelta(seconds=3)
 REST = 0.05  # With many runs in progress, seconds for the inbox to fill before it is read again.
 IN_PROGRESS = """
     SELECT count(*) FROM approvals_run

@@ -12,7 +12,7 @@ from bench.work import Setup, Work
 
 LENGTHS = (50, 500)
 COMPARES = True
-OPTIONS = {"steps": (2000, "steps in each round"), "rounds": (9, "rounds")}
+OPTIONS = {"steps": (3000, "steps in each round"), "rounds": (7, "rounds")}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
