@@ -68,7 +68,7 @@ def is_simple(value: Any) -> bool:
 def plain(value: Any, form: Form = STORED, room: int = MAX_DEPTH) -> Json:
     """A copy of the value that JSON and both databases accept, with sets sorted."""
     kind = type(value)
-    if kind is not dict and is_simple(value):
+    if kind is not dict and kind is not list and is_simple(value):
         return value
     if room < 0:
         raise Invalid(f"The value is nested more than {MAX_DEPTH} levels deep.")

@@ -16,7 +16,6 @@ from bench.stage import Part, Servers, Unfit, stage
 from bench.work import Setup, Work
 
 OURS = "oversight"
-WARM_UP = 4  # A round is this many times as long.
 # With the modules that each needs.
 SYSTEMS = {OURS: [], "langgraph": ["langgraph", "langgraph.checkpoint.postgres"], "dbos": ["dbos"]}
 
@@ -100,7 +99,7 @@ def entered(
         for _ in range(count):
             # In turn, so that only the first creates the tables.
             players.append(Part(own, "bench.player", json.dumps([name, work, setup])))
-            players[-1].ask("play", max(share // WARM_UP, 1))
+            players[-1].ask("play", max(share // 2, 1))
 
         def everyone(*order: object) -> float:
             began = time.perf_counter()

@@ -1,6 +1,6 @@
 """Follows a rule through versions of the policy, in which its id, a place, may move."""
 
-from functools import partial
+from functools import cache, partial
 
 from django.utils.translation import gettext
 
@@ -37,15 +37,16 @@ class Keys:
     """Turns the rule that an entry names into its key. Each version is read once."""
 
     def __init__(self) -> None:
-        self._known: dict[tuple[str, int], dict[str, str]] = {}
+        self._known: dict[tuple[str, int], str] = {}
+        self._rules_at = cache(rules_at)
 
     def of(self, rule_id: str, version: int, tool: str) -> str:
         if rule_id == DEFAULT:
             return f"{DEFAULT}#{tool}"
-        place = (rule_id.rpartition(":")[0], version)
-        if place not in self._known:
-            self._known[place] = {rule.id: key_of(rule) for rule in rules_at(*place)}
-        return self._known[place].get(rule_id, "")
+        if (rule_id, version) not in self._known:
+            rules = self._rules_at(rule_id.rpartition(":")[0], version)
+            self._known[rule_id, version] = next((key_of(r) for r in rules if r.id == rule_id), "")
+        return self._known[rule_id, version]
 
 
 def in_words(key: str, version: int) -> str:

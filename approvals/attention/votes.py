@@ -15,7 +15,7 @@ from approvals.attention.breaks import BREAK, VOTES
 from approvals.attention.rules import Keys
 from approvals.following import Follower
 from approvals.models import Checkpoint, Vote
-from approvals.words import Kind
+from approvals.words import Kind, stream_of
 from audit.events import Event
 from audit.models import Entry
 from audit.reports.figures import QUICK
@@ -35,7 +35,8 @@ follower = Follower("votes", VOTES, _prepare)
 
 def _rows(leaves: dict[int, int]) -> list[Vote]:
     entries = Entry.objects.with_bodies().filter(id__in=leaves).order_by("time", "id")
-    events = {entry.id: entry.event() for entry in entries.iterator(100)}
+    stored = entries.values_list("id", "line", "body").iterator(100)
+    events = {id: Event.parse(line, body) for id, line, body in stored}
     votes = {id: vote for id, vote in events.items() if vote.entry.get("kind") in KINDS}
     opened = _requests({vote.entry.get("checkpoint", "") for vote in votes.values()})
     entered = entered_in(
@@ -79,8 +80,8 @@ def outcome_of(vote: Event) -> str:
 
 def _requests(ids: set[str]) -> dict[str, dict[str, Any]]:
     """The entries that opened these checkpoints."""
-    rows = Checkpoint.objects.filter(id__in=ids).only("run_id", "seq")
-    streams, seqs = {row.stream for row in rows}, {row.seq for row in rows}
+    rows = Checkpoint.objects.filter(id__in=ids).values_list("run_id", "seq")
+    streams, seqs = {stream_of(run_id) for run_id, _ in rows}, {seq for _, seq in rows}
     lines = Entry.objects.filter(stream__in=streams, seq__in=seqs).values_list("type", "line")
     entries = (orjson.loads(line) for type, line in lines if type == "checkpoint.opened")
     return {entry["checkpoint"]: entry for entry in entries}

@@ -30,6 +30,7 @@ from audit.models import Entry
 from audit.witness import watch
 from bench.systems.oversight_flows import ENDINGS, follow, policy
 from bench.work import Play, Setup, Work, approving, require
+from oversight.api.schemas import MAX_PAGE_SIZE
 from oversight.site import collector
 
 PAGE = 50
@@ -75,7 +76,7 @@ class Driver:
 
     def pending(self) -> list[summaries.CheckpointSummary]:
         inbox = visibility.inbox_for(self.reviewer.actor).select_related("run").order_by("id")
-        return summaries.of_checkpoints(list(inbox.filter(id__gt=self.after)[:PAGE]))
+        return summaries.of_checkpoints(list(inbox.filter(id__gt=self.after)[:MAX_PAGE_SIZE]))
 
     def approve(self, pending: summaries.CheckpointSummary) -> None:
         decision = decisions.Decision("approve", pending.opened.entry["digest"])
@@ -92,7 +93,7 @@ class Driver:
             approved = (
                 [*self.threads.map(self.approve, self.pending())] if self.work.approvals else []
             )
-            if len(started) + len(approved) < PAGE <= self.setup.at_once / 4:
+            if len(started) + len(approved) < PAGE <= self.in_progress() / 4:
                 time.sleep(REST)
             return bool(started or approved)
 

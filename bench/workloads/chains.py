@@ -11,7 +11,7 @@ from bench.workloads import chain, refund
 
 COMPARES = True
 OPTIONS = {name: option for name, option in refund.OPTIONS.items() if name != "runs"}
-OPTIONS |= {"steps": (8000, "steps in each round"), "rounds": (3, "rounds")}
+OPTIONS |= {"steps": (12_000, "steps in each round"), "rounds": (3, "rounds")}
 
 
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:

@@ -13,7 +13,7 @@ from bench.work import Setup, Work
 WORK = Work(["model", "read", "read", "model", "write", "pay"])
 COMPARES = True
 OPTIONS = {
-    "runs": (800, "runs in each round, after a quarter as many to warm up"),
+    "runs": (1200, "runs in each round, after half as many to warm up"),
     "rounds": (5, "rounds"),
     "workers": (2, "Oversight's Celery workers"),
     "clients": (24, "threads that start and approve Oversight's runs"),

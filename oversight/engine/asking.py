@@ -4,7 +4,7 @@ import time
 from collections.abc import Callable
 from contextvars import Context
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache, lru_cache, partial
 from typing import Any, NamedTuple
 
 from approvals import control
@@ -272,10 +272,14 @@ def _name(model: Model) -> str:
 def _as_call(asked: Asked, model: str, guidance: list[dict[str, Json]]) -> Call:
     """A request to a model, in the form in which guards and reviewers see a call."""
     arguments = {"instruction": asked.instruction, "data": asked.stored}
-    preview = stored_preview(f"Sends this data to the model {model}")
     versions = {"guidance": version_of(each["version"] for each in guidance)} if guidance else {}
     final = Arguments(arguments, arguments)
-    return Call(DECIDE, Effect.READ, final, "", True, preview=preview, notes=versions)
+    return Call(DECIDE, Effect.READ, final, "", True, preview=_sending(model), notes=versions)
+
+
+@lru_cache
+def _sending(model: str) -> dict[str, Json]:
+    return stored_preview(f"Sends this data to the model {model}")
 
 
 def _rewritten(call: Call, changes: dict[str, Any]) -> Call:

@@ -14,6 +14,8 @@ from oversight.monitoring.facts import ENDINGS, facts_of
 from oversight.monitoring.models import RunFacts
 from oversight.runs.costs import unpriced
 
+REPLIES = ("model.answered", "model.error")
+
 
 def catch_up() -> None:
     """Afterwards every run that had ended has its `RunFacts`."""
@@ -25,16 +27,19 @@ def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
     found = Entry.objects.filter(id__in=leaves).values_list("id", "stream", "seq")
     ends = {stream: (seq, leaves[id]) for id, stream, seq in found}
     lines = Entry.objects.filter(stream__in=ends).order_by("stream", "seq")
-    without_price, rows, deployed = unpriced(ends), [], []
+    rows, deployed, free = [], [], {}
     for stream, own in groupby(lines.values_list("stream", "line").iterator(), itemgetter(0)):
         last, leaf = ends[stream]
         entries = [each for _, line in own if (each := orjson.loads(line))["seq"] <= last]
         # A damaged log must still get its report.
         if entries and entries[0]["type"] == "run.started" and "drill" not in entries[0]:
             rows.append(row := facts_of(entries, leaf))
-            row.unpriced = stream in without_price
+            if any(each["type"] in REPLIES and "cost" not in each for each in entries):
+                free[stream] = row
             if not row.candidate:
                 deployed.append(entries)
+    for stream in unpriced(free):
+        free[stream].unpriced = True
 
     def store() -> None:
         RunFacts.objects.bulk_create(rows)
