@@ -1,6 +1,6 @@
 """What `--help` and `--version` print. It is written out, so that it needs no settings."""
 
-VERSION = "0.2.0.dev0"  # The build reads it here.
+VERSION = "0.3.0.dev0"  # The build reads it here.
 USAGE = """\
 Usage: oversight COMMAND [OPTIONS]
 
