@@ -67,6 +67,15 @@ def finish_and_verify(folder):
     assert verify([str(folder / "now.zip"), "--key", KEY, "--since", since]) == 0
 
 
+@pytest.mark.once
+def test_the_backup_by_0_2_0_is_restored(processes):
+    new = {"OVERSIGHT_HOME": str(processes.folder / "new"), "DATABASE_URL": "", **FLOWS}
+    restored = processes.run("restore", str(STORED / "backup.zip"), "--no-last-seal", **new)
+    assert restored.returncode == 0, restored.stderr
+    checked = processes.run("runs", "check", **new)
+    assert checked.stdout == "Unfinished runs: 3. Newly unable to go on: 0.\n", checked.stderr
+
+
 def test_the_export_verifies(capsys):
     assert verify([str(STORED / "export.zip"), "--key", KEY]) == 0
     assert "Entries: 71. Streams: 11. Erased: 18." in capsys.readouterr().out

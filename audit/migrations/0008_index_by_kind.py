@@ -5,6 +5,7 @@ from audit.triggers import by_database
 
 
 class Migration(migrations.Migration):
+    keeps_rows = True
     dependencies = [("audit", "0007_stored_files")]
     operations = [
         migrations.AddIndex(

@@ -6,6 +6,7 @@ from audit.triggers import by_database
 class Migration(migrations.Migration):
     """The commit queues its own entries, which is quicker than a trigger."""
 
+    keeps_rows = True
     dependencies = [("audit", "0008_index_by_kind")]
     operations = [
         by_database(

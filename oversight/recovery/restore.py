@@ -59,7 +59,7 @@ def restore(path: Path, last_seal: bytes | None, signer: VerifierKey | None = No
         with member(zip, key_member(keys.SEAL_KEY)) as content:
             old = SignerKey.parse(content.read().decode())
         kept = open_seal(zip.read(key_member(keys.LAST_SEAL)), old.verifier())
-        tables.require_fit(migrations, "The backup")
+        tables.require_fit(tables.as_good_as(migrations), "The backup")
         with tables.filling():
             for name, table in tables.every().items():
                 with member(zip, table_member(name)) as lines:

@@ -42,6 +42,13 @@ def migrations_of(alias: str = DEFAULT_DB_ALIAS) -> list[str]:
     return sorted(map(".".join, MigrationRecorder(connections[alias]).applied_migrations()))
 
 
+def as_good_as(migrations: list[str]) -> list[str]:
+    """With the later ones that change no table's rows, so that an older backup fits."""
+    nodes = MigrationLoader(None).graph.nodes.items()
+    harmless = (".".join(key) for key, each in nodes if getattr(each, "keeps_rows", False))
+    return sorted({*migrations, *harmless})
+
+
 def require_fit(migrations: list[str], what: str) -> None:
     """Otherwise a table or a column would be left behind without a word."""
     known = {*map(".".join, MigrationLoader(None).graph.nodes)}
