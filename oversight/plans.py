@@ -105,7 +105,7 @@ def approve_plan(
     stored = limited([each.stored | {"via": routes[each.tool]} for each in steps])
     plan = Plan(title=str(title), ordered=ordered, steps=stored)
     # Without the title or any default, so that changing those strands no run.
-    step = frame.step("a plan", [ordered, [[s.tool.name, s.times, _asked(s)] for s in steps]])
+    step = frame.step("a plan", [ordered, [[s.tool.name, s.times, s.arguments] for s in steps]])
     while (last := step.last) is None or last.verdict != "approve" or last.body.get("again"):
         if last:
             raise_if_refused(last)
@@ -123,11 +123,6 @@ def approve_plan(
     approved = last.body.get("plan") or step.all("checkpoint.opened")[-1].body["plan"]
     pairs = zip(steps, approved["steps"], strict=True)
     return [_as_approved(asked, stored) for asked, stored in pairs if not stored.get("struck")]
-
-
-def _asked(step: PlannedStep) -> dict[str, Any]:
-    """Every replay matches it, and the general way with a dataclass is slow."""
-    return {n: vars(each) if type(each) is Within else each for n, each in step.arguments.items()}
 
 
 def _previewed(frame: Frame, state: control.Control, steps: list[PlannedStep], plan: Plan) -> Plan:

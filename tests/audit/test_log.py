@@ -4,6 +4,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from functools import partial
+from types import SimpleNamespace
 
 import pytest
 from django.db import (
@@ -11,12 +12,12 @@ from django.db import (
     IntegrityError,
     OperationalError,
     connection,
-    connections,
     transaction,
 )
+from psycopg_pool import ConnectionPool
 
 from audit import database, log, postgres
-from audit.connections import borrowing, current, hand_back
+from audit.connections import borrowing, hand_back
 from audit.events import Head, event
 from audit.models import Entry, Unsealed
 from audit.statements import Change, Conflict, Statement
@@ -126,20 +127,21 @@ def test_a_thread_that_polls_lets_others_run(polling):
 
 @pytest.mark.servers
 def test_no_connection_is_kept_back_from_a_thread_that_waits_for_one(db):
-    connection.close()
     hand_back()
-    pool = connection.pool
-    with ExitStack() as held, ThreadPoolExecutor(1) as thread:
+    pool = ConnectionPool(db.postgres.url, min_size=4, max_size=4, timeout=10, open=False)
+    own = SimpleNamespace(connection=None, vendor="postgresql", pool=pool)
+    with pool, ExitStack() as held, ThreadPoolExecutor(1) as thread:
         for _ in range(pool.max_size - 1):
             held.enter_context(pool.connection())
 
-        def make_another_wait(*_):
-            waiting = thread.submit(Entry.objects.count)
+        def make_another_wait(borrowed, _):
+            waiting = thread.submit(pool.getconn)
             wait_for(lambda: pool.get_stats()["requests_waiting"])
-            return waiting
+            return borrowed, waiting
 
-        assert borrowing(current(), make_another_wait, None).result() == 0
-        thread.submit(connections.close_all)
+        borrowed, waiting = borrowing(own, make_another_wait, None)
+        assert waiting.result() is borrowed
+        pool.putconn(borrowed)
 
 
 def test_a_record_rolls_back_with_its_transaction(db):
