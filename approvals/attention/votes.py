@@ -10,6 +10,7 @@ from itertools import accumulate
 from typing import Any
 
 import orjson
+from django.db.models import F
 
 from approvals.attention.breaks import BREAK, VOTES
 from approvals.attention.rules import Keys
@@ -35,7 +36,7 @@ follower = Follower("votes", VOTES, _prepare)
 
 def _rows(leaves: dict[int, int]) -> list[Vote]:
     entries = Entry.objects.with_bodies().filter(id__in=leaves).order_by("time", "id")
-    stored = entries.values_list("id", "line", "body").iterator(100)
+    stored = entries.values_list("id", "line", F("body")).iterator(100)
     events = {id: Event.parse(line, body) for id, line, body in stored}
     votes = {id: vote for id, vote in events.items() if vote.entry.get("kind") in KINDS}
     opened = _requests({vote.entry.get("checkpoint", "") for vote in votes.values()})
