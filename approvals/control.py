@@ -70,7 +70,7 @@ class Control:
 
     def judge(self, call: Proposal, past: Past = NO_PAST, now: datetime | None = None) -> Ruling:
         """By policy and dials, and by freezes too if `now` is given."""
-        ruling = Ruling.of(self.policy.grounds(call, past))
+        ruling = self.policy.judge(call, past)
         return (
             ruling.with_grounds(self.steered(call, now)) if self.dials or self.freezes else ruling
         )

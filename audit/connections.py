@@ -21,13 +21,6 @@ def current() -> Any:
     return private.get() or connections["default"]
 
 
-def release() -> None:
-    """A connection that the ORM has borrowed for this thread goes back to the pool."""
-    for alias in connections:
-        if (database := connections[alias]).connection is not None:
-            database.close_if_unusable_or_obsolete()
-
-
 def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any) -> T:
     """Does `work(connection, given)` on the thread's connection, or else on one from the pool."""
     try:

@@ -11,7 +11,8 @@ from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from audit import connections
+from django.db import close_old_connections
+
 from audit.stored_files.store import Holder, holder
 
 logger = logging.getLogger(__name__)
@@ -79,7 +80,7 @@ def _call(function: Callable[[], Any], files: Holder | None) -> Ended:
     finally:
         calling.discard(thread)
         try:
-            connections.release()
+            close_old_connections()  # A connection that the call borrowed goes back to the pool.
         except Exception:
             logger.exception("A connection could not be closed")
 

@@ -7,8 +7,9 @@ from collections.abc import Callable
 from datetime import timedelta
 from functools import partial
 
+from django.db import close_old_connections
+
 from approvals.gate.journal import Journal, claim, renew_overdue
-from audit import connections
 from oversight.engine import threads
 from oversight.engine.execution import execute
 from oversight.engine.replay import Surroundings
@@ -81,7 +82,7 @@ class Worker:
 
     def _execute(self, journal: Journal) -> None:
         execute(journal, self.surroundings)
-        connections.release()
+        close_old_connections()
 
     def _free(self, journal: Journal) -> None:
         self._active.discard(journal)
