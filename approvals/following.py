@@ -5,27 +5,30 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import Max, OuterRef, Subquery
+from django.db.models import F, Max, Min, OuterRef, Subquery, Value
+from django.db.models.functions import NullIf
 
 from approvals.models import Bookmark
 from audit import sealer
 from audit.errors import Refused
-from audit.models import Entry, Leaf, Unsealed
+from audit.models import Entry, EntryQuerySet, Leaf, Unsealed
 
-BATCH = 2000  # Leaves.
+BATCH = 2000  # Leaves, while a page waits.
+AT_LEISURE = 5  # Batches at once where nobody does, since each reading has its fixed cost.
 
 
 @dataclass(frozen=True)
 class Follower:
     bookmark: str
     types: Collection[str]
-    # Takes each entry's leaf by its id, and returns what writes the rows. That runs exactly once.
-    prepare: Callable[[dict[int, int]], Callable[[], object]]
+    # Takes entries with the `position` of their leaves, and returns what writes the rows.
+    # That runs exactly once.
+    prepare: Callable[[EntryQuerySet], Callable[[], object]]
 
     def follow(self) -> None:
         """Reads until the index covers all that is sealed now."""
         through = _sealed()
-        while self.read_on() < through:
+        while self.read_on(AT_LEISURE) < through:
             pass
 
     def freshen(self) -> None:
@@ -39,28 +42,32 @@ class Follower:
         """Whether more than so many leaves, or else than one batch, are still to be read."""
         return _sealed() - self._position() > (BATCH if by is None else by)
 
-    def read_on(self) -> int:
-        """One batch. Returns how many leaves the index covers."""
+    def read_on(self, batches: int = 1) -> int:
+        """Returns how many leaves the index covers."""
         start = self._position()
-        end = min(start + BATCH, _sealed())
-        if end <= start:
+        leaves = Leaf.objects.filter(index__gte=start, index__lt=start + batches * BATCH)
+        # The sum keeps the planner from looking for either along the index of all entries.
+        first, last, end = leaves.aggregate(
+            first=Min(F("entry") + 0), last=Max(F("entry") + 0), end=Max("index") + 1
+        ).values()
+        if end is None:
             return start
-        store = self.prepare(_leaves_of(self.types, start, end))
+        store = self.prepare(_entries(self.types, (first, last), (start, end - 1)))
         with transaction.atomic():
             # Of two readers of one batch, the database lets one move the bookmark.
             if Bookmark.objects.filter(name=self.bookmark, position=start).update(position=end):
                 store()
-        return end
+        return int(end)
 
     def _position(self) -> int:
         return Bookmark.objects.get_or_create(name=self.bookmark)[0].position
 
 
-def _leaves_of(types: Collection[str], start: int, end: int) -> dict[int, int]:
-    """By the entry's id. With a join, the database would read every such entry in the log."""
-    type = Subquery(Entry.objects.filter(id=OuterRef("entry_id")).values("type"))
-    leaves = Leaf.objects.filter(index__gte=start, index__lt=end).alias(type=type)
-    return dict(leaves.filter(type__in=types).values_list("entry_id", "index"))
+def _entries(types: Collection[str], ids: tuple[int, int], span: tuple[int, int]) -> EntryQuerySet:
+    """By their ids, which lie close together. The type's index would reach the whole log."""
+    own = Entry.objects.alias(unindexed=NullIf("type", Value(""))).filter(unindexed__in=types)
+    position = Subquery(Leaf.objects.filter(entry=OuterRef("id")).values("index"))
+    return own.annotate(position=position).filter(id__range=ids, position__range=span)
 
 
 def _sealed() -> int:

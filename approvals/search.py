@@ -12,14 +12,14 @@ from typing import Any
 from django.db.models import Exists, OuterRef, QuerySet
 from django.utils.translation import gettext as _
 
-from approvals.following import Follower
+from approvals.following import AT_LEISURE, Follower
 from approvals.models import Run, RunWord
 from approvals.words import stream_of
 from audit.erasure import lock
 from audit.errors import Invalid
 from audit.events import Event
 from audit.key_files import keyed_hash
-from audit.models import Entry
+from audit.models import EntryQuerySet
 from audit.subjects import folded
 
 MAX_TEXT = 600
@@ -59,16 +59,15 @@ def follow_log() -> None:
     while follower.behind(by=0) and time.monotonic() < until:
         # No erasure comes between reading a title and storing its words.
         with lock.exporting():
-            follower.read_on()
+            follower.read_on(AT_LEISURE)
 
 
 def forget(streams: Sequence[str], **details: Any) -> None:
     RunWord.objects.filter(run__in=_run_ids(streams)).delete()
 
 
-def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
-    entries = Entry.objects.filter(id__in=leaves).with_bodies().order_by("seq")
-    latest = {entry.stream: entry.event() for entry in entries}
+def _prepare(entries: EntryQuerySet) -> Callable[[], None]:
+    latest = {entry.stream: entry.event() for entry in entries.with_bodies().order_by("seq")}
     rows = [
         RunWord(word=word, run=run_id)
         for run_id, named in zip(_run_ids(latest), latest.values(), strict=True)
@@ -76,8 +75,9 @@ def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
     ]
 
     def store() -> None:
-        forget([*latest])
-        RunWord.objects.bulk_create(rows)
+        if latest:
+            forget([*latest])
+            RunWord.objects.bulk_create(rows)
 
     return store
 

@@ -17,8 +17,9 @@ from approvals.attention.rules import Keys
 from approvals.following import Follower
 from approvals.models import Checkpoint, Vote
 from approvals.words import Kind, stream_of
+from audit import bulk
 from audit.events import Event
-from audit.models import Entry
+from audit.models import Entry, EntryQuerySet
 from audit.reports.figures import QUICK
 from audit.reports.scope import has
 
@@ -27,44 +28,43 @@ KINDS = ("plan", "action", "result")
 APPROVED, EDITED, REJECTED = "approved", "edited", "rejected"
 
 
-def _prepare(leaves: dict[int, int]) -> Callable[[], object]:
-    return partial(Vote.objects.bulk_create, _rows(leaves))
+def _prepare(entries: EntryQuerySet) -> Callable[[], object]:
+    return partial(bulk.insert, _rows(entries))
 
 
 follower = Follower("votes", VOTES, _prepare)
 
 
-def _rows(leaves: dict[int, int]) -> list[Vote]:
-    entries = Entry.objects.with_bodies().filter(id__in=leaves).order_by("time", "id")
-    stored = entries.values_list("id", "line", F("body")).iterator(100)
-    events = {id: Event.parse(line, body) for id, line, body in stored}
-    votes = {id: vote for id, vote in events.items() if vote.entry.get("kind") in KINDS}
-    opened = _requests({vote.entry.get("checkpoint", "") for vote in votes.values()})
+def _rows(entries: EntryQuerySet) -> list[Vote]:
+    stored = entries.with_bodies().values_list("id", F("position"), "line", F("body"))
+    events = ((id, leaf, Event.parse(line, body)) for id, leaf, line, body in stored.iterator(100))
+    votes = sorted((e.time, id, leaf, e) for id, leaf, e in events if e.entry.get("kind") in KINDS)
+    opened = _requests({vote.entry.get("checkpoint", "") for *_, vote in votes})
     entered = entered_in(
         {each["stream"] for each in opened.values() if each["step"].count(".") > 1}
     )
     keys, sittings, rows = Keys(), _Sittings(), []
-    for id, vote in votes.items():
+    for time, id, leaf, vote in votes:
         if (asked := opened.get(vote.entry.get("checkpoint", ""))) is None:
             continue  # A damaged log must still get its report.
         drill = "drill" in vote.entry
         actor, outcome, version = vote.entry["actor"], outcome_of(vote), asked["versions"]["policy"]
         seen_ms = vote.body.get("seen_ms")
         # Through the API nothing is shown, but nobody looked for longer than the request waited.
-        waited = (vote.time - datetime.fromisoformat(asked["time"])).total_seconds()
+        waited = (time - datetime.fromisoformat(asked["time"])).total_seconds()
         took = waited if seen_ms is None else seen_ms / 1000
         ruled = asked["kind"] == Kind.ACTION and "tool" in asked
         row = Vote(
             entry_id=id,
-            leaf=leaves[id],
-            time=vote.time,
+            leaf=leaf,
+            time=time,
             actor=actor,
             kind=asked["kind"],
             flows=f",{','.join(flows_around(asked, entered))},",
             outcome=outcome,
             seconds=None if seen_ms is None else min(round(took), LONGEST),
             quick=outcome == APPROVED and took <= QUICK.total_seconds(),
-            place=0 if drill else sittings.place(actor, vote.time),
+            place=0 if drill else sittings.place(actor, time),
             rule=keys.of(asked["rule"], version, asked["tool"]) if ruled else "",
             policy=version,
             drill=drill,
@@ -97,6 +97,8 @@ def entered_in(streams: set[str]) -> dict[tuple[str, str], str]:
 
 def flows_around(asked: dict[str, Any], entered: dict[tuple[str, str], str]) -> list[str]:
     """An entry names only its outermost and innermost flow. Step keys tell those between."""
+    if not entered:
+        return [*dict.fromkeys((asked["root"], asked["flow"]))]
     steps = accumulate(asked["step"].split("."), "{}.{}".format)
     between = filter(None, (entered.get((asked["stream"], step)) for step in steps))
     return list(dict.fromkeys([asked["root"], *between, asked["flow"]]))

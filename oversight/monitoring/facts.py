@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import pairwise
+from operator import itemgetter
 from typing import Any
 
 from approvals.words import LIVE, Status
@@ -26,8 +27,8 @@ _INTENTS = ("model.intent", "tool.intent")
 def facts_of(entries: Entries, leaf: int) -> RunFacts:
     """Takes the entries from the run's start to its end."""
     first, last = entries[0], entries[-1]
-    types, path = Counter(each["type"] for each in entries), path_of(entries)
-    verdicts = Counter((each["type"], each.get("verdict")) for each in entries)
+    types, path = Counter(map(itemgetter("type"), entries)), path_of(entries)
+    verdicts = Counter([(each["type"], each["verdict"]) for each in entries if "verdict" in each])
     met = {kind: value for (kind, _), value in reversed(versions_of(entries).items())}
     attempts = [each.get("step") for each in entries if each["type"] in _INTENTS]
     return RunFacts(
@@ -63,9 +64,12 @@ def path_of(entries: Entries) -> list[str]:
 def versions_of(entries: Entries) -> dict[tuple[str, str], Any]:
     """The first version of each kind that the run met in each flow."""
     met: dict[tuple[str, str], Any] = {}
+    last = None
     for entry in entries:
-        if "versions" in entry and "~" not in entry.get("step", ""):  # That is a guard's step.
-            versions = entry["versions"]
+        if "versions" not in entry or (entry["flow"], entry["versions"]) == last:
+            continue
+        if "~" not in entry.get("step", ""):  # That is a guard's step.
+            _, versions = last = entry["flow"], entry["versions"]
             versions = {GUIDANCE: ""} | versions if MODEL in versions else versions
             for kind in (MODEL, GUIDANCE, CODE, POLICY):
                 if kind in versions:
@@ -75,15 +79,14 @@ def versions_of(entries: Entries) -> dict[tuple[str, str], Any]:
 
 def _working_time(entries: Entries) -> timedelta:
     total, waiting = timedelta(), set[str]()
-    for entry, following in pairwise(entries):
-        step = entry.get("step", "")
-        if entry["type"] in _OPENS:
-            waiting.add(step)
-        elif entry["type"] in _CLOSES:
-            waiting.discard(step)
-        elif entry["type"] in (*_INTENTS, "run.retried"):
+    times = map(datetime.fromisoformat, map(itemgetter("time"), entries))
+    for entry, (began, ended) in zip(entries, pairwise(times), strict=False):
+        if (type := entry["type"]) in _OPENS:
+            waiting.add(entry.get("step", ""))
+        elif waiting and type in _CLOSES:
+            waiting.discard(entry.get("step", ""))
+        elif waiting and type in (*_INTENTS, "run.retried"):
             waiting.discard("")  # A halt or a block is over.
-        if not waiting:
-            began, ended = (datetime.fromisoformat(each["time"]) for each in (entry, following))
-            total += max(ended - began, timedelta())  # Two machines' clocks may differ.
+        if not waiting and ended > began:  # Two machines' clocks may differ.
+            total += ended - began
     return total

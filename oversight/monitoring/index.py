@@ -5,13 +5,14 @@ from itertools import groupby
 from operator import itemgetter
 
 import orjson
+from django.db.models import F
 
 from approvals.following import Follower
-from audit import sealer
-from audit.models import Entry
+from approvals.words import STAND_IN
+from audit import bulk, sealer
+from audit.models import Entry, EntryQuerySet
 from oversight.monitoring import changes, sums
-from oversight.monitoring.facts import ENDINGS, facts_of
-from oversight.monitoring.models import RunFacts
+from oversight.monitoring.facts import ENDINGS, MODEL, Entries, facts_of
 from oversight.runs.costs import unpriced
 
 REPLIES = ("model.answered", "model.error")
@@ -23,9 +24,9 @@ def catch_up() -> None:
     follower.follow()
 
 
-def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
-    found = Entry.objects.filter(id__in=leaves).values_list("id", "stream", "seq")
-    ends = {stream: (seq, leaves[id]) for id, stream, seq in found}
+def _prepare(endings: EntryQuerySet) -> Callable[[], None]:
+    found = endings.values_list("stream", "seq", F("position"))
+    ends = {stream: (seq, leaf) for stream, seq, leaf in found}
     lines = Entry.objects.filter(stream__in=ends).order_by("stream", "seq")
     rows, deployed, free = [], [], {}
     for stream, own in groupby(lines.values_list("stream", "line").iterator(), itemgetter(0)):
@@ -34,7 +35,7 @@ def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
         # A damaged log must still get its report.
         if entries and entries[0]["type"] == "run.started" and "drill" not in entries[0]:
             rows.append(row := facts_of(entries, leaf))
-            if any(each["type"] in REPLIES and "cost" not in each for each in entries):
+            if _may_be_unpriced(entries):
                 free[stream] = row
             if not row.candidate:
                 deployed.append(entries)
@@ -42,11 +43,19 @@ def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
         free[stream].unpriced = True
 
     def store() -> None:
-        RunFacts.objects.bulk_create(rows)
+        bulk.insert(rows)
         sums.add(rows)
         changes.notice(deployed)
 
     return store
+
+
+def _may_be_unpriced(entries: Entries) -> bool:
+    """Only then do bodies have to be read. A stand-in is free."""
+    models = (each["versions"][MODEL] for each in entries if each["type"] == "model.intent")
+    if all(model.startswith(f"{STAND_IN}:") for model in models):
+        return False
+    return any(each["type"] in REPLIES and "cost" not in each for each in entries)
 
 
 follower = Follower("monitoring", ENDINGS, _prepare)

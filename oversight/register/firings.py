@@ -9,7 +9,9 @@ from datetime import date
 from functools import partial
 from typing import NamedTuple
 
-from django.db.models import Case, F, Max, Q, Sum, When
+from django.db.models import Case, F, Max, Q, Sum, Value, When
+from django.db.models.functions import StrIndex
+from django.db.models.lookups import GreaterThan
 
 from approvals.attention.rules import Keys
 from approvals.attention.votes import entered_in, flows_around
@@ -17,18 +19,16 @@ from approvals.following import Follower
 from approvals.policy.verdicts import DEFAULT
 from approvals.words import Kind
 from audit.events import Event
-from audit.models import Entry
+from audit.models import EntryQuerySet
 from oversight.register.models import Firing
 
 VERDICTS = ("step.refused", "checkpoint.opened", "guard.ruled")
 INTENTS = ("tool.intent", "model.intent")
-TYPES = (*VERDICTS, *INTENTS, "tool.result", "model.answered", "model.error")
+UNEVENTFUL = ("model.intent", "model.answered", "tool.result")  # Unless a guard has had a say.
+TYPES = (*VERDICTS, *UNEVENTFUL, "tool.intent", "model.error")
 # Nearly all calls pass untouched, and their bodies need not leave the database.
-_TELLING = (
-    Q(type__in=(*VERDICTS, "model.error"))
-    | Q(body__contains='"did":"rewrite"')
-    | Q(body__contains='"did":"redact"')
-)
+_REWRITTEN_OR_REDACTED = GreaterThan(StrIndex("body", Value('"did":"re')), 0)
+_TELLING = Q(type__in=(*VERDICTS, "model.error")) | Q(_REWRITTEN_OR_REDACTED)
 
 
 class Fired(NamedTuple):
@@ -45,11 +45,12 @@ def fired(
     return {(flow, control): Fired(times, last) for flow, control, times, last in sums}
 
 
-def _prepare(leaves: dict[int, int]) -> Callable[[], None]:
-    rows = Entry.objects.with_bodies().filter(id__in=leaves)
-    told = rows.annotate(told=Case(When(_TELLING, then="body"))).values_list("line", "told")
+def _prepare(entries: EntryQuerySet) -> Callable[[], None]:
+    rows = entries.with_bodies().annotate(told=Case(When(_TELLING, then="body")))
     keys, found = Keys(), []
-    for line, body in told.iterator(100):
+    for type, line, body in rows.values_list("type", "line", "told").iterator(500):
+        if body is None and type in UNEVENTFUL:
+            continue
         each = Event.parse(line, body)
         if "drill" not in each.entry and "step" in each.entry:
             found += [(each.entry, each.time.date(), key) for key in {*_controls(each, keys)}]
@@ -82,8 +83,9 @@ def _controls(event: Event, keys: Keys) -> Iterator[str]:
     first = "retry" not in entry and (event.type == "tool.intent" or "data" in body)
     if event.type == "tool.intent" and first:
         yield f"calls:{entry.get('tool')}"
-    counted = "rewrite" if event.type in INTENTS and first else "redact"
-    yield from (f"guard:{n['name']}" for n in body.get("guards", ()) if n["did"] == counted)
+    if "guards" in body:
+        counted = "rewrite" if event.type in INTENTS and first else "redact"
+        yield from (f"guard:{note['name']}" for note in body["guards"] if note["did"] == counted)
 
 
 def _behind(ground: str, event: Event, keys: Keys) -> str:
