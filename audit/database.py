@@ -11,7 +11,6 @@ from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
-import orjson
 import psycopg
 from django.db import Error
 
@@ -47,7 +46,7 @@ def _undone(error: BaseException) -> bool:
     if isinstance(error, Error) and current().vendor == "postgresql":
         state = getattr(error.__cause__, "sqlstate", None)
         return state is not None and not state.startswith(("08", "57"))
-    return isinstance(error, Conflict | Error | orjson.JSONEncodeError | UnicodeError)
+    return isinstance(error, Conflict | Error | UnicodeError)
 
 
 def _send(database: Any, commits: list[Commit]) -> None:
@@ -66,7 +65,8 @@ def _in_turn(database: Any, connection: Any, commits: list[Commit]) -> None:
         if database.vendor == "sqlite":
             found = [each for row in given for each in execute(statement.on_sqlite, row)]
         else:
-            found = execute(statement.from_json(), [statement.as_json(given).decode()])
+            texts = ([None if value is None else str(value) for value in row] for row in given)
+            found = execute(statement.from_arrays(), [*map(list, zip(*texts, strict=True))])
         if statement.required and len(found) != len(given):
             raise Conflict(statement)
         if statement.then:

@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from itertools import chain
+from struct import Struct
 from time import monotonic
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
@@ -26,6 +27,10 @@ MAX_SPELLED_OUT = 16  # Rows in a lone commit. Each mix of them is a plan that c
 # Seconds. A thread that commits this often, to a database this near, polls for the reply.
 # Going to sleep and being woken would add a tenth to the time of its step.
 HURRY = 0.001
+
+_LENGTH = Struct("!i").pack
+_HEADER = Struct("!5i").pack  # Dimensions, has NULL, type, length and lower bound.
+_TEXT_OID = 25
 
 Connection = psycopg.Connection[Any]
 
@@ -55,7 +60,7 @@ def send(connection: Connection, commits: Sequence[Commit]) -> None:
         _execute(connection, _for_these_rows(statements), params)
         return
     given = by_statement(commits)
-    params = [statement.as_json(rows) for statement, rows in given.items()]
+    params = [_array(column) for rows in given.values() for column in zip(*rows, strict=True)]
     params += [b"%d" % len(rows) for statement, rows in given.items() if statement.required]
     _execute(connection, _for_any_rows(tuple(given)), params)
 
@@ -70,8 +75,21 @@ def _for_these_rows(statements: tuple[Statement, ...]) -> _Prepared:
 
 @lru_cache(maxsize=512)
 def _for_any_rows(statements: tuple[Statement, ...]) -> _Prepared:
-    count = sum(1 + each.required for each in statements)
-    return _named(for_any_rows(statements), [Format.TEXT] * count, statements)
+    formats = [Format.BINARY for each in statements for _ in each.types]
+    formats += [Format.TEXT for each in statements if each.required]
+    return _named(for_any_rows(statements), formats, statements)
+
+
+def _array(values: Sequence[object]) -> bytes:
+    """As `array_recv` reads a text[]. Nothing is escaped, so the server has nothing to parse."""
+    parts = [_HEADER(1, None in values, _TEXT_OID, len(values), 1)]
+    for value in values:
+        if value is None:
+            parts.append(_LENGTH(-1))
+        else:
+            text = str(value).encode()
+            parts += _LENGTH(len(text)), text
+    return b"".join(parts)
 
 
 def _named(sql: str, formats: list[Format], statements: tuple[Statement, ...]) -> _Prepared:

@@ -11,8 +11,6 @@ from collections.abc import Iterable, Sequence
 from functools import cached_property, lru_cache
 from typing import Any, NamedTuple
 
-import orjson
-
 Row = tuple[Any, ...]
 
 
@@ -70,14 +68,11 @@ class Statement:
     def __lt__(self, other: "Statement") -> bool:
         return self._rank < other._rank
 
-    def from_json(self) -> str:
-        """For PostgreSQL. Takes one parameter: the rows, from `as_json`."""
-        given = f"SELECT * FROM json_to_recordset(?) AS rows({self.columns})"
-        return f"WITH given AS MATERIALIZED ({given}) {self.sql}"
-
-    def as_json(self, rows: Iterable[Row]) -> bytes:
-        named = [dict(zip(self.names, row, strict=True)) for row in rows]
-        return orjson.dumps(named, option=orjson.OPT_UTC_Z)
+    def from_arrays(self) -> str:
+        """For PostgreSQL. Takes each column as an array of text."""
+        columns = (f"CAST(unnest(CAST(? AS text[])) AS {type})" for type in self.types)
+        given = f"({','.join(self.names)}) AS MATERIALIZED (SELECT {','.join(columns)})"
+        return f"WITH given {given} {self.sql}"
 
     def spelled_out(self, rows: Sequence[Iterable[str]]) -> str:
         """With a parameter for each value, a lone row needs no join."""
@@ -116,8 +111,8 @@ def by_statement(commits: Iterable[Commit]) -> dict[Statement, list[Row]]:
 
 
 def for_any_rows(statements: Sequence[Statement]) -> str:
-    """For PostgreSQL. Takes each statement's rows, then the count of each required one's."""
-    return _as_one((each, each.from_json(), "CAST(? AS integer)") for each in statements)
+    """For PostgreSQL. Takes each statement's columns, then the count of each required one's."""
+    return _as_one((each, each.from_arrays(), "CAST(? AS integer)") for each in statements)
 
 
 def for_these_rows(statements: Sequence[Statement]) -> str:
