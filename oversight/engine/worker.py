@@ -16,7 +16,8 @@ from oversight.engine.replay import Surroundings
 
 logger = logging.getLogger(__name__)
 
-BATCH = 16
+# An idle worker takes a burst in growing shares, so that the others get theirs.
+FIRST_SHARE, BATCH = 2, 16
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,
 # and a crash leaves in doubt every write whose result waits its turn to be committed.
 CROWD = 48
@@ -28,7 +29,14 @@ SKEW = 0.05  # Until a second look. Whoever made a run due may have a clock that
 
 
 class Worker:
-    def __init__(self, capacity: int, lease: timedelta, surroundings: Surroundings) -> None:
+    def __init__(
+        self,
+        capacity: int,
+        lease: timedelta,
+        surroundings: Surroundings,
+        call_others: Callable[[], None] = lambda: None,
+    ) -> None:
+        self._call_others = call_others
         self.capacity, self.lease = capacity, lease
         self.surroundings = surroundings
         self._active: set[Journal] = set()
@@ -60,14 +68,17 @@ class Worker:
                 self._nudged.wait(CROWD_LOOK)
                 continue
             looked = time.monotonic()
-            room = min(self.capacity - len(self._active), BATCH)
+            share = min(max(len(self._active) // 2, FIRST_SHARE), BATCH)
+            room = min(self.capacity - len(self._active), share)
             claimed = claim(room, self.lease) if room > 0 else []
             for journal in claimed:
                 self._start(journal)
             if not (self._active or nudged):
                 return True
-            if len(claimed) < BATCH:
+            if len(claimed) < share:
                 self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS)
+            elif share == FIRST_SHARE:
+                self._call_others()
         return False
 
     def _start(self, journal: Journal) -> None:

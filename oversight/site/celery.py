@@ -20,7 +20,7 @@ from oversight.evals import evaluating
 from oversight.guidance import guidance_from
 from oversight.operating import health
 from oversight.site import bell, collector
-from oversight.site.wake_ups import wake
+from oversight.site.wake_ups import ring, wake
 
 SHUTDOWN_SECONDS = 60
 ON_REDIS = not settings.CELERY_BROKER_URL.startswith("filesystem:")
@@ -43,6 +43,7 @@ worker = Worker(
     settings.OVERSIGHT_THREADS,
     timedelta(seconds=settings.OVERSIGHT_LEASE_SECONDS),
     Surroundings(settings.OVERSIGHT_MODEL, guidance=guidance_from(settings.OVERSIGHT_GUIDANCE, "")),
+    call_others=ring,
 )
 job_runner = jobs.Runner(
     {
