@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from contextvars import ContextVar
+from time import monotonic
 from typing import Any, TypeVar
 
 import psycopg
@@ -13,7 +14,8 @@ T = TypeVar("T")
 # Set by `approvals.private`, so that a simulated run never reaches a real log.
 private: ContextVar[Any] = ContextVar("private_database", default=None)
 # A pool hands out its connections in turn. Keeping one back keeps its plans and caches warm.
-_kept: list[tuple[Any, Any]] = []
+_kept: list[tuple[Any, Any, float]] = []  # With its pool, and until when.
+KEPT_SECONDS = 1.0  # Then the pool has its say again, on who waits and on what is too old.
 _SMALLEST_POOL = 4  # That can spare it.
 
 
@@ -28,12 +30,13 @@ def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any) -> T:
             database.connect()
         if database.connection is not None:
             return work(database.connection, given)
-        pool, connection = _take_kept() or _from_pool(database.pool)
+        pool, connection, until = _take_kept() or _from_pool(database.pool)
         try:
             return work(connection, given)
         finally:
-            if not _kept and _can_spare(pool, connection):
-                _kept.append((pool, connection))
+            idle = connection.pgconn.transaction_status == TransactionStatus.IDLE
+            if idle and not _kept and monotonic() < (until := until or _spared_until(pool)):
+                _kept.append((pool, connection, until))
             else:
                 pool.putconn(connection)
     except (psycopg.Error, database.Database.Error):
@@ -41,21 +44,18 @@ def borrowing(database: Any, work: Callable[[Any, Any], T], given: Any) -> T:
             raise
 
 
-def _can_spare(pool: Any, connection: Any) -> bool:
-    return (
-        connection.pgconn.transaction_status == TransactionStatus.IDLE
-        and pool.max_size >= _SMALLEST_POOL
-        and not pool.get_stats()["requests_waiting"]
-    )
+def _spared_until(pool: Any) -> float:
+    spare = pool.max_size >= _SMALLEST_POOL and not pool.get_stats()["requests_waiting"]
+    return monotonic() + KEPT_SECONDS if spare else 0
 
 
-def _from_pool(pool: Any) -> tuple[Any, Any]:
+def _from_pool(pool: Any) -> tuple[Any, Any, float]:
     if pool.closed:
         pool.open()
-    return pool, pool.getconn()
+    return pool, pool.getconn(), 0
 
 
-def _take_kept() -> tuple[Any, Any] | None:
+def _take_kept() -> tuple[Any, Any, float] | None:
     try:
         return _kept.pop()
     except IndexError:

@@ -66,7 +66,7 @@ def evaluate_all(sources: tuple[str | None, ...], context: Mapping[str, Any]) ->
 
     What they read is converted once for all of them. Where there is no condition, it holds.
     """
-    convert, names, arguments = _reading(sources)
+    convert, names, arguments, programs = _reading(sources)
     try:
         read = {name: context[name] for name in names if name in context}
         if arguments and (given := read.get("args")):
@@ -75,9 +75,9 @@ def evaluate_all(sources: tuple[str | None, ...], context: Mapping[str, Any]) ->
     except Exception:
         known = context  # Each condition then fails on it in turn.
     answers: list[bool | None] = []
-    for source in sources:
+    for program in programs:
         try:
-            answer = compiled(source).execute(known) if source else True
+            answer = program(known)
         except Exception:
             answer = None
         answers.append(answer if type(answer) is bool else None)
@@ -88,17 +88,26 @@ class _Reading(NamedTuple):
     convert: Callable[[Any], Any]
     names: list[str]
     arguments: set[str]  # Empty if a condition may read any of them.
+    programs: list[Callable[[Any], Any]]
 
 
 @lru_cache(maxsize=4096)
 def _reading(sources: tuple[str | None, ...]) -> _Reading:
+    programs = [*map(_program, sources)]
     if not (text := " ; ".join(filter(None, sources))):
-        return _Reading(dict, [], set())
+        return _Reading(dict, [], set(), programs)
     import cel
 
     named = _ARGUMENT.findall(text)
     arguments = set(named) if len(named) == text.count("args") else set()
-    return _Reading(cel.Context, [name for name in NAMES if name in text], arguments)
+    return _Reading(cel.Context, [name for name in NAMES if name in text], arguments, programs)
+
+
+def _program(source: str | None) -> Callable[[Any], Any]:
+    try:
+        return compiled(source).execute if source else lambda context: True
+    except Exception:
+        return lambda context: None
 
 
 def evaluate(source: str, context: Mapping[str, Any]) -> bool | None:

@@ -78,8 +78,9 @@ class Guarding:
         """Enough for the guards that ask no model, which take no step of their own."""
         self.journal, self.flows, self.name = journal, flows, name
         self.guards: list[Guard] = []
-        if not (known := cast(Sequence[Guard], catalog.guards.values())):
+        if not catalog.guards:
             return
+        known = cast(Sequence[Guard], catalog.guards.values())
         watching = (each for each in known if each.watches(point, name, flows))
         # Code first: what it denies is never shown to a model.
         self.guards = sorted(
