@@ -25,10 +25,10 @@ class Follower:
     # That runs exactly once.
     prepare: Callable[[EntryQuerySet], Callable[[], object]]
 
-    def follow(self) -> None:
+    def follow(self, batches: int = AT_LEISURE) -> None:
         """Reads until the index covers all that is sealed now."""
         through = _sealed()
-        while self.read_on(AT_LEISURE) < through:
+        while self.read_on(batches) < through:
             pass
 
     def freshen(self) -> None:

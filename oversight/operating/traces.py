@@ -21,7 +21,7 @@ from approvals.following import Follower
 from approvals.models import Bookmark
 from audit import sealer
 from audit.events import Event
-from audit.models import Entry
+from audit.models import Entry, EntryQuerySet
 from audit.sending import Undelivered
 from oversight.monitoring.facts import ENDINGS
 from oversight.operating.spans import BODIES_READ, Span, span_of
@@ -62,14 +62,14 @@ class Sender(SpanProcessor):
         # A collector has no use for the years before it was named.
         [(size,)] = sealer.query(sealer.TREE_SIZE)
         Bookmark.objects.get_or_create(name=BOOKMARK, defaults={"position": size})
-        Follower(BOOKMARK, ENDINGS, self._send).follow()
+        Follower(BOOKMARK, ENDINGS, self._send).follow(batches=1)  # A failure repeats them all.
 
     def on_end(self, span: ReadableSpan) -> None:
         self._ended.append(span)
 
-    def _send(self, leaves: dict[int, int]) -> Callable[[], None]:
+    def _send(self, endings: EntryQuerySet) -> Callable[[], None]:
         self._ended = []
-        for events in _runs(leaves):
+        for events in _runs(endings):
             self._ids.begin(events[0].entry["stream"])
             self._record(span_of(events), Context())
         close_old_connections()  # The other duties need it while a collector is slow.
@@ -91,8 +91,8 @@ class Sender(SpanProcessor):
         made.end(_nanoseconds(span.end))
 
 
-def _runs(leaves: dict[int, int]) -> Iterator[list[Event]]:
-    ends = dict(Entry.objects.filter(id__in=leaves).values_list("stream", "seq"))
+def _runs(endings: EntryQuerySet) -> Iterator[list[Event]]:
+    ends = dict(endings.values_list("stream", "seq"))
     entries = Entry.objects.filter(stream__in=ends).with_bodies().order_by("stream", "seq")
     rows = entries.values_list("line", Case(When(type__in=BODIES_READ, then="body")))
     parsed = (Event.parse(*row) for row in rows.iterator(100))
