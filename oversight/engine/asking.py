@@ -18,8 +18,9 @@ from oversight.engine.answers import AnswerType, scripted_reply
 from oversight.engine.codecs import Codec, limited
 from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, GuardFailed, Guarding
+from oversight.engine.in_place import call_in_place
 from oversight.engine.replay import error_text, raise_if_refused
-from oversight.engine.threads import Abandoned, attempt
+from oversight.engine.threads import Abandoned, Ended, attempt
 from oversight.errors import ModelError, OverBudget
 from oversight.guards import DECIDE, Point
 from oversight.guidance import Guidance, version_of
@@ -120,12 +121,19 @@ class DecisionPoint:
         if gate.admit_model(self.step, call, request, name, guards).type != "model.intent":
             return
         question, began = self._question(room, name), time.perf_counter()
-        reply, error = attempt(lambda: model.answer(question), seconds)
-        body = {"ms": round((time.perf_counter() - began) * 1000), "attempt": len(self._intents())}
-        if error:
-            self._no_reply(error, body, models)
+
+        def record(ended: Ended) -> None:
+            took = round((time.perf_counter() - began) * 1000)
+            body = {"ms": took, "attempt": len(self._intents())}
+            if ended.error:
+                self._no_reply(ended.error, body, models)
+            else:
+                self._replied(ended.value, body)
+
+        if seconds < TIMEOUT:  # A budget is meant to run out, and the flow then goes on at once.
+            record(attempt(partial(model.answer, question), seconds))
         else:
-            self._replied(reply, body)
+            call_in_place(self.replay, partial(model.answer, question), seconds, record)
 
     def _exhausted(self) -> str:
         """The part of a budget that is used up. A lone decision point has none."""

@@ -2,24 +2,22 @@
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from contextvars import ContextVar
-from datetime import UTC, datetime
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from approvals.gate import gate
-from approvals.gate.journal import Journal, Released
-from approvals.words import Effect, Status
+from approvals.gate.journal import Journal
+from approvals.words import Effect
 from audit.errors import Invalid
 from audit.events import Event
 from audit.values import Json
 from oversight.engine.frames import Frame
 from oversight.engine.guarding import ALL, CODE, MODELS, GuardFailed, Guarding
-from oversight.engine.overruns import Watch
+from oversight.engine.in_place import call_in_place
 from oversight.engine.preparing import Preparation, PreviewFailed
 from oversight.engine.replay import error_text, raise_if_refused
-from oversight.engine.threads import Abandoned, Ended, attempt, awaited, isolated
+from oversight.engine.threads import Abandoned, Ended, attempt, awaited
 from oversight.errors import NotDone, ToolError
 
 if TYPE_CHECKING:
@@ -145,25 +143,7 @@ class ToolStep:
                 late.body["result"] = UNSEEN
             self.step.journal.keep_late(late)
 
-        if self.replay.baton:  # The other branches must go on, whatever becomes of this call.
-            record(attempt(call, self.tool.timeout, keep_late))
-            return
-        # Handing each call to another thread would add a sixth to the time of a step.
-        watch = Watch(self.tool.timeout, partial(self._abandon_thread, record))
-        ended = isolated(call)()
-        if not watch.stop():
-            keep_late(ended)
-            raise Released
-        record(ended)
-
-    def _abandon_thread(self, record: Callable[[Ended], None]) -> None:
-        """The run's thread is stuck in the tool, so the run is replayed in another."""
-        try:
-            with suppress(Released):
-                record(Abandoned.after(self.tool.timeout))
-                self.replay.release(Status.QUEUED, datetime.now(UTC))
-        finally:
-            self.step.journal.let_go()
+        call_in_place(self.replay, call, self.tool.timeout, record, keep_late)
 
     def _record_result(self, ending: Event, intent: Event, guarding: Guarding) -> None:
         """Only what the guards let through reaches the flow or the log."""

@@ -58,6 +58,12 @@ class Worker:
                 call_again()
                 return
 
+    def nudge(self, call_again: Callable[[], None]) -> None:
+        """`drain`, for a caller that cannot wait."""
+        self._nudged.set()
+        if not self._draining.locked():
+            threads.spawn(partial(self.drain, call_again))
+
     def _drain(self, until: float) -> bool:
         looked = time.monotonic()
         while time.monotonic() < until and not self.surroundings.closing.is_set():

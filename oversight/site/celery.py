@@ -13,7 +13,6 @@ from audit import jobs
 from audit.exports import background, files
 from audit.reports import output
 from oversight.candidates import shadow
-from oversight.engine import threads
 from oversight.engine.replay import Surroundings
 from oversight.engine.worker import Worker
 from oversight.evals import evaluating
@@ -87,8 +86,7 @@ def _keep_our_logging(**_: Any) -> None:
 def _look_at_once(**_: Any) -> None:
     collector.settle()
     if ON_REDIS:
-        answer = partial(threads.spawn, partial(worker.drain, call_again=wake))
-        listening = (app, answer, worker.surroundings.closing)
+        listening = (app, partial(worker.nudge, call_again=wake), worker.surroundings.closing)
         threading.Thread(target=bell.listen, args=listening, daemon=True, name="bell").start()
     wake()
 
