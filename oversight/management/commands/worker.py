@@ -1,5 +1,7 @@
 import os
 import socket
+import sys
+from contextlib import suppress
 from typing import Any
 
 from django.conf import settings
@@ -17,6 +19,17 @@ class Command(commands.Command):
         commands.prepare_database()
         managed.load()
         record_deploy(settings.OVERSIGHT_FLOWS)
+        _wait_for_turns()
         name = f"oversight-{os.getpid()}@{socket.gethostname()}"
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         app.worker_main(["--quiet", "worker", "--hostname", name, *alone])
+
+
+def _wait_for_turns() -> None:
+    """Keeps a woken thread from displacing the one that woke it, which still has the GIL.
+
+    That halves a busy worker's context switches. Its share of the cores stays the same.
+    """
+    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
+        with suppress(OSError):  # Some sandboxes have only one policy.
+            os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
