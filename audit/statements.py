@@ -60,8 +60,8 @@ class Statement:
         self, columns: str, sql: str, required: bool = True, then: "Statement | None" = None
     ) -> None:
         self.columns, self.required, self.then = columns, required, then
-        returned = ",".join(then.names) if then else "1"
-        self.sql = sql if sql.lstrip().startswith("SELECT") else f"{sql} RETURNING {returned}"
+        returns = (required or then) and not sql.lstrip().startswith("SELECT")
+        self.sql = f"{sql} RETURNING {','.join(then.names) if then else 1}" if returns else sql
         self.names, self.types = zip(*map(str.split, columns.split(",")), strict=True)
         self._rank = (not required, next(_defined))
 
