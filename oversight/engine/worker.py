@@ -17,10 +17,10 @@ from oversight.engine.replay import Surroundings
 logger = logging.getLogger(__name__)
 
 # An idle worker takes a burst in growing shares, so that the others get theirs.
-FIRST_SHARE, BATCH = 2, 16
+FIRST_SHARE, BATCH = 2, 32
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,
 # and a crash leaves in doubt every write whose result waits its turn to be committed.
-CROWD = 48
+CROWD = 32
 CROWD_PATIENCE = 0.25  # Then it claims all the same, so that slow flow code holds up no other run.
 CROWD_LOOK = 0.005  # A run that enters a call leaves the crowd without a nudge.
 DRAIN_SECONDS = 30
@@ -65,7 +65,7 @@ class Worker:
             threads.spawn(partial(self.drain, call_again))
 
     def _drain(self, until: float) -> bool:
-        looked = time.monotonic()
+        looked, taken = time.monotonic(), 0
         while time.monotonic() < until and not self.surroundings.closing.is_set():
             nudged = self._nudged.is_set()
             self._nudged.clear()
@@ -74,9 +74,10 @@ class Worker:
                 self._nudged.wait(CROWD_LOOK)
                 continue
             looked = time.monotonic()
-            share = min(max(len(self._active) // 2, FIRST_SHARE), BATCH)
+            share = min(max(taken // 2, FIRST_SHARE), BATCH)
             room = min(self.capacity - len(self._active), share)
             claimed = claim(room, self.lease) if room > 0 else []
+            taken += len(claimed)
             for journal in claimed:
                 self._start(journal)
             if not (self._active or nudged):
