@@ -20,7 +20,7 @@ class _Member(Generic[T]):
         self.work = work
         self.called = threading.Lock()
         self.called.acquire()
-        self.leads = self.done = False
+        self.leads = self.done = self.hands_over = False
         self.error: BaseException | None = None
         self.next: _Member[T] | None = None
 
@@ -44,8 +44,7 @@ class Group(Generic[T]):
             try:
                 send([work])
             finally:
-                if leader := self._next_leader():
-                    leader.called.release()
+                self._hand_over()
             return
         self._wait(me)
         if me.leads:
@@ -53,6 +52,8 @@ class Group(Generic[T]):
         # Each wakes the next. Woken at once, they would only take turns in failing to get the GIL.
         if me.next:
             me.next.called.release()
+        elif me.hands_over:
+            self._hand_over()
         if me.error:
             raise me.error
         if not me.done:
@@ -76,19 +77,16 @@ class Group(Generic[T]):
         except BaseException as error:
             failure = error
         final = failure if failure and (len(members) == 1 or not self._undone(failure)) else None
-        leader = self._next_leader()
+        # The members are about to commit again, so a small group gains by letting them catch up.
+        members[-1].hands_over = len(self._queue) < WORTH_SENDING
+        if not members[-1].hands_over:
+            self._hand_over()
         for member, following in zip(members, [*members[1:], None], strict=True):
             member.next, member.done, member.error = following, failure is None, final
-        # The members are about to commit again, so a small group gains by letting them catch up.
-        if leader and len(self._queue) < WORTH_SENDING:
-            members[-1].next = leader
-        elif leader:
-            leader.called.release()
 
-    def _next_leader(self) -> _Member[T] | None:
+    def _hand_over(self) -> None:
         with self._lock:
-            if not self._queue:
-                self._busy = False
-                return None
-            self._queue[0].leads = True
-            return self._queue[0]
+            self._busy = bool(self._queue)
+            if self._queue:
+                self._queue[0].leads = True
+                self._queue[0].called.release()
