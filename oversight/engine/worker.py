@@ -16,8 +16,9 @@ from oversight.engine.replay import Surroundings
 
 logger = logging.getLogger(__name__)
 
-# An idle worker takes a burst in growing shares, so that the others get theirs.
+# After a rest, a worker begins on a burst in small shares, so that the others get theirs.
 FIRST_SHARE, BATCH = 2, 32
+HEAD_START = 0.002  # Seconds for them to hear of it.
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,
 # and a crash leaves in doubt every write whose result waits its turn to be committed.
 CROWD = 32
@@ -74,7 +75,7 @@ class Worker:
                 self._nudged.wait(CROWD_LOOK)
                 continue
             looked = time.monotonic()
-            share = min(max(taken // 2, FIRST_SHARE), BATCH)
+            share = FIRST_SHARE if taken < BATCH // 2 else BATCH
             room = min(self.capacity - len(self._active), share)
             claimed = claim(room, self.lease) if room > 0 else []
             taken += len(claimed)
@@ -86,6 +87,7 @@ class Worker:
                 self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS)
             elif share == FIRST_SHARE:
                 self._call_others()
+                time.sleep(HEAD_START)
         return False
 
     def _start(self, journal: Journal) -> None:
