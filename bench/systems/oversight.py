@@ -87,22 +87,22 @@ class Driver:
         ids: list[str] = []
 
         def advance() -> bool:
-            room = self.setup.at_once - self.in_progress()
+            room = self.setup.at_once - (busy := self.in_progress())
             started = [*self.threads.map(self.start, inputs[len(ids) : len(ids) + room])]
             ids.extend(started)
             approved = (
                 [*self.threads.map(self.approve, self.pending())] if self.work.approvals else []
             )
-            if len(started) + len(approved) < PAGE <= self.in_progress() / 4:
+            if len(started) + len(approved) < PAGE <= busy / 4:
                 time.sleep(REST)
-            return bool(started or approved)
+            return bool(started or approved or not busy)
 
         if self.singly:
             ids += self.one_by_one(inputs)
         while len(ids) < len(inputs):
             self.wait_until(advance, "a run to move")
         while self.in_progress():
-            self.wait_until(lambda: advance() or not self.in_progress(), "a run to end")
+            self.wait_until(advance, "a run to end")
         # What came since the scheduler's last seal, without idling until its next.
         waiting = watch.unsealed_since()
         require(not waiting or datetime.now(UTC) - waiting < MOST_LAG, "the sealer kept up")
