@@ -189,6 +189,9 @@ class Run(models.Model):
             models.Index(name="run_by_status", fields=["status", "id"]),
             models.Index(name="run_by_flow", fields=["flow", "id"]),
             models.Index(name="run_by_starter", fields=["started_by", "id"]),
+            models.Index(
+                name="run_on_behalf", fields=["on_behalf_of"], condition=Q(on_behalf_of__gt="")
+            ),
         ]
 
     @property
@@ -229,6 +232,7 @@ class Checkpoint(models.Model):
         ]
         indexes = [
             models.Index(name="checkpoint_by_status", fields=["status", "id"]),
+            models.Index(name="checkpoint_by_groups", fields=["groups"]),
             models.Index(name="checkpoint_deadline", fields=["deadline"], condition=Q(closed=None)),
             models.Index(
                 *("status", "groups", F("risk").desc(), Coalesce("deadline", "opened"), "id"),

@@ -14,6 +14,7 @@ from django.utils.translation import gettext as _
 
 from approvals.following import AT_LEISURE, Follower
 from approvals.models import Run, RunWord
+from approvals.visibility import FEW
 from approvals.words import stream_of
 from audit.erasure import lock
 from audit.errors import Invalid
@@ -25,7 +26,6 @@ from audit.subjects import folded
 MAX_TEXT = 600
 MAX_WORDS = 12  # In one search.
 MAX_INDEXED = 500  # Different words of one run.
-FEW = 1000  # Runs with one word that are quicker to list than to look for.
 ROUND = 2.0  # Seconds.
 
 

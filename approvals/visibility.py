@@ -1,6 +1,7 @@
 """Who sees which runs and checkpoints. Every lookup goes through here."""
 
 from django.db.models import Exists, OuterRef, Q, QuerySet
+from django.db.models.expressions import RawSQL
 from django.utils.translation import gettext as _
 
 from approvals.models import Checkpoint, Run
@@ -9,6 +10,16 @@ from audit.access import Actor, Role
 from audit.errors import NotFound
 
 SEE_ALL = (Role.ADMIN, Role.COMPLIANCE)
+FEW = 1000  # Runs that are quicker to list than to look for.
+# Jumps along the index from each set of groups to the next, where DISTINCT would read every row.
+_ONE_FOR_EACH_SET = """
+    WITH RECURSIVE sets(name) AS (
+        SELECT min(c.groups) FROM approvals_checkpoint c
+        UNION ALL
+        SELECT (SELECT min(c.groups) FROM approvals_checkpoint c WHERE c.groups > name)
+        FROM sets WHERE name IS NOT NULL)
+    SELECT (SELECT c.id FROM approvals_checkpoint c WHERE c.groups >= name
+        ORDER BY c.groups LIMIT 1) FROM sets"""
 
 
 def for_groups(actor: Actor) -> Q:
@@ -46,6 +57,20 @@ def checkpoints_for(actor: Actor) -> QuerySet[Checkpoint]:
     if not actor.has(Role.REVIEWER):
         return checkpoints.filter(own, run__drill=False)
     return checkpoints.filter(own | Q(run__on_behalf_of=actor.id) | _theirs(actor))
+
+
+def shortcut(actor: Actor, field: str) -> Q:
+    """For a list: names the runs of a reviewer who sees few. It changes no answer, but spares
+    the database from trying every run in search of a page's worth."""
+    if actor.has(*SEE_ALL) or not actor.has(Role.REVIEWER):
+        return Q()
+    samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(_ONE_FOR_EACH_SET, ()))
+    asked = Checkpoint.objects.filter(groups__in=[*samples.values_list("groups", flat=True)])
+    started = Run.objects.filter(started_by=actor.id)
+    requested = Run.objects.filter(on_behalf_of=actor.id, on_behalf_of__gt="")
+    theirs = asked.values_list("run").union(started.values("id"), requested.values("id"), all=True)
+    ids = [id for (id,) in theirs[:FEW]]
+    return Q((f"{field}__in", ids)) if len(ids) < FEW else Q()
 
 
 def put_to(actor: Actor) -> QuerySet[Checkpoint]:

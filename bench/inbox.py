@@ -97,6 +97,7 @@ def visit(group: str) -> dict[str, float]:
     figures |= timed("inbox, refreshed", lambda: get("/inbox", headers={"HX-Request": "true"}))
     figures |= timed("review page", lambda: get(f"/checkpoints/{middle.id}"))
     figures |= timed("finding the next", lambda: Queue(user.actor).following(middle))
+    figures |= timed("runs", lambda: get("/runs"))
     for name, words in (("search, few runs", "order 7"), ("search, all runs", "refund order")):
         address = client.post("/runs/search", {"words": words})["Location"]
         figures |= timed(name, partial(get, address))

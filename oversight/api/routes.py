@@ -82,7 +82,8 @@ def start_run(
 @_route("GET", "/runs", ANY_ROLE, Runs)
 def list_runs(request: Call, query: Query[schemas.RunQuery]) -> Runs:
     """Newest first."""
-    rows, following = _page(request, visibility.runs_for(request.auth), "-id", query)
+    visible = visibility.runs_for(request.auth).filter(visibility.shortcut(request.auth, "id"))
+    rows, following = _page(request, visible, "-id", query)
     if rows:  # So the filters name things in the log, and are not just any text.
         note_read(request.auth, "list of runs", **query.model_dump(mode="json"))
     return Runs(items=schemas.of_runs(rows), next=following)
@@ -116,6 +117,7 @@ def send_signal(
 def list_checkpoints(request: Call, query: Query[schemas.CheckpointQuery]) -> Checkpoints:
     """Oldest first."""
     visible = visibility.checkpoints_for(request.auth).select_related("run")
+    visible = visible if query.run else visible.filter(visibility.shortcut(request.auth, "run"))
     rows, following = _page(request, visible, "id", query)
     if rows:
         note_read(request.auth, "list of checkpoints", **query.model_dump(mode="json"))

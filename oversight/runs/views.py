@@ -12,7 +12,7 @@ from approvals import runs as operations
 from approvals.drills.reveal import entry_shown
 from approvals.inbox import nesting, timeline
 from approvals.summaries import of_checkpoints, of_runs
-from approvals.visibility import checkpoints_for, get_run, runs_for
+from approvals.visibility import checkpoints_for, get_run, runs_for, shortcut
 from approvals.words import LIVE, Status
 from audit import log
 from audit.access import PEOPLE, Actor, Role, role_required
@@ -37,7 +37,8 @@ def runs(request: HttpRequest, actor: Actor) -> HttpResponse:
     form, search = RunFilter(request.GET), Search(actor, request.GET)
     context: dict[str, Any] = {"form": form, "search": search}
     if form.is_valid():
-        page = page_of(search.narrow(form.narrow(runs_for(actor))), ["-id"], request.GET)
+        visible = runs_for(actor).filter(shortcut(actor, "id"))
+        page = page_of(search.narrow(form.narrow(visible)), ["-id"], request.GET)
         note_read(actor, "list of runs")
         costs = costs_of(page.items)
         rows = [(summary, costs[summary.run.id]) for summary in of_runs(page.items)]

@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from approvals import runs, search
+from approvals import runs, search, visibility
 from approvals.models import RunWord
 from audit import sealer
 from audit.erasure import erasing, requests
@@ -65,6 +65,28 @@ def test_a_search_keeps_to_what_one_may_see_and_to_the_filters(cast):
     filtered = find(fiona, "order 7", "/runs/search?status=waiting&after=0")
     assert found(filtered) == [for_finance.id]
     assert 'type="hidden" name="find" value="' in filtered.text
+
+
+@pytest.mark.parametrize("few", [1, visibility.FEW])
+def test_a_reviewer_who_sees_few_runs_gets_the_same_lists(cast, monkeypatch, few):
+    monkeypatch.setattr(visibility, "FEW", few)
+    publish("""rules:
+    - {ask: pay, when: args.order % 2 == 0, reviewers: finance}
+    - {ask: pay, when: args.order % 3 == 0, reviewers: legal}""")
+    open_to_all, finance, legal, both = (run(payment, order=n, amount=1).id for n in (1, 2, 3, 6))
+    own = run(payment, cast.rita.actor, order=3, amount=1).id
+    requested = runs.start(AGENT, "payment", {"order": 3, "amount": 1}, on_behalf_of="rita")
+    work()
+    assert bool(visibility.shortcut(cast.rita.actor, "id")) == (few > 1)
+    for who, ids in {
+        "rita": [open_to_all, own, requested],
+        "fiona": [open_to_all, finance, both],
+        "carla": [open_to_all, finance, legal, both, own, requested],
+    }.items():
+        api = cast.api(who)
+        assert found(cast.client(who).get("/runs")) == ids[::-1]
+        assert [each["id"] for each in api.get("/api/v1/runs").json()["items"]] == ids[::-1]
+        assert [each["run"] for each in api.get("/api/v1/checkpoints").json()["items"]] == ids
 
 
 def test_the_words_are_in_no_address_and_stay_in_the_box(cast):
