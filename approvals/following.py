@@ -5,8 +5,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import F, Max, Min, OuterRef, Subquery, Value
-from django.db.models.functions import NullIf
+from django.db.models import F, Max, Min, OuterRef, Subquery
 
 from approvals.models import Bookmark
 from audit import sealer
@@ -64,10 +63,10 @@ class Follower:
 
 
 def _entries(types: Collection[str], ids: tuple[int, int], span: tuple[int, int]) -> EntryQuerySet:
-    """By their ids, which lie close together. The type's index would reach the whole log."""
-    own = Entry.objects.alias(unindexed=NullIf("type", Value(""))).filter(unindexed__in=types)
+    """By their ids, which lie close together."""
     position = Subquery(Leaf.objects.filter(entry=OuterRef("id")).values("index"))
-    return own.annotate(position=position).filter(id__range=ids, position__range=span)
+    own = Entry.objects.filter(id__range=ids).sifted(*types)
+    return own.annotate(position=position).filter(position__range=span)
 
 
 def _sealed() -> int:

@@ -1,7 +1,9 @@
 from typing import Any
 
 from django.db import models
-from django.db.models import OuterRef, Q, Subquery
+from django.db.models import OuterRef, Q, Subquery, Value
+from django.db.models.functions import NullIf
+from django.db.models.lookups import In
 
 from audit.events import SYSTEM, Event
 
@@ -52,6 +54,11 @@ def its_body() -> models.QuerySet[Body]:
 class EntryQuerySet(models.QuerySet["Entry"]):
     def with_bodies(self) -> "EntryQuerySet":
         return self.annotate(body=Subquery(its_body().values("text")))
+
+    def sifted(self, *types: str) -> "EntryQuerySet":
+        """For entries that are found by stream or id. The type's index reaches the whole log,
+        so it is hidden from the planner."""
+        return self.filter(In(NullIf("type", Value("")), types))
 
 
 class Entry(models.Model):

@@ -21,7 +21,6 @@ from audit import bulk
 from audit.events import Event
 from audit.models import Entry, EntryQuerySet
 from audit.reports.figures import QUICK
-from audit.reports.scope import has
 
 LONGEST = 3600  # Seconds. A page that stood open for longer was not being read.
 KINDS = ("plan", "action", "result")
@@ -90,7 +89,7 @@ def _requests(ids: set[str]) -> dict[str, dict[str, Any]]:
 
 def entered_in(streams: set[str]) -> dict[tuple[str, str], str]:
     """Each nested flow in these runs, by stream and step."""
-    found = Entry.objects.filter(has("type", "flow.entered"), stream__in=streams)
+    found = Entry.objects.filter(stream__in=streams).sifted("flow.entered")
     entries = map(orjson.loads, found.values_list("line", flat=True))
     return {(entry["stream"], entry["step"]): entry["nested"] for entry in entries}
 

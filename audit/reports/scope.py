@@ -5,9 +5,19 @@ from datetime import UTC, date, datetime, time, timedelta
 from typing import Any
 from urllib.parse import urlencode
 
-from django.db.models import BooleanField, CharField, Exists, Func, OuterRef, Q, QuerySet, Value
+from django.db.models import (
+    BooleanField,
+    CharField,
+    Exists,
+    Func,
+    OuterRef,
+    Q,
+    QuerySet,
+    Subquery,
+    Value,
+)
 from django.db.models.functions import Concat, Replace
-from django.db.models.lookups import In, StartsWith
+from django.db.models.lookups import In, IsNull, StartsWith
 
 from audit.models import Entry, EntryQuerySet
 from audit.values import Json
@@ -49,8 +59,7 @@ def has(field: str, value: str | None = None) -> Q:
 
 
 def in_same_run(type: str) -> EntryQuerySet:
-    # By the line and not the column, so that no planner prefers the type's index to the stream's.
-    return Entry.objects.filter(has("type", type), stream=OuterRef("stream"))
+    return Entry.objects.filter(stream=OuterRef("stream")).sifted(type)
 
 
 def _drill_streams() -> QuerySet[Entry, Any]:
@@ -113,14 +122,15 @@ def _within(flows: tuple[str, ...], under_seal: Q) -> Q:
     """An entry names only its outermost and innermost flow. Step keys tell those between."""
     chosen = In(Field("nested"), flows)
     run = Replace(OuterRef("stream"), Value(EXPLANATIONS), Value("run/"))
-    entered = Entry.objects.filter(has("type", "flow.entered"), chosen, under_seal, stream=run)
+    entered = Entry.objects.filter(stream=run).sifted("flow.entered").filter(chosen, under_seal)
     own_step = Concat(Field("step", OuterRef("line")), Value("."))
     around = entered.filter(StartsWith(own_step, Concat(Field("step"), Value("."))))
     return (
         Q(root__in=flows)
         | Q(flow__in=flows)
         | ~(Q(stream__startswith="run/") | Q(stream__startswith=EXPLANATIONS))
-        | Q(chosen, type="flow.entered")
-        | (~has("step") & Q(Exists(entered)))
+        | (Q(type="flow.entered") & Q(chosen))
+        # For EXISTS, PostgreSQL would gather the answers in advance, from the whole log.
+        | (~has("step") & Q(IsNull(Subquery(entered.values("id")[:1]), False)))
         | (Q(_TwoDeep(Field("step"))) & Q(Exists(around)))
     )

@@ -16,7 +16,6 @@ from approvals.words import Effect
 from audit.access import Actor
 from audit.incidents.standing import PREFIX, open_entries
 from audit.models import Entry
-from audit.reports.scope import has
 from audit.values import Json
 
 RULE = "rule"
@@ -25,9 +24,8 @@ MOST_ASKED = 20  # The largest quorum that a rule may have.
 
 def evidence() -> Iterator[tuple[str, list[dict[str, Any]]]]:
     """Each open incident's id, with the entries of a run that it has as evidence."""
-    added = Entry.objects.filter(
-        has("type", "incident.evidence_added"), stream__in=open_entries().values("stream")
-    )
+    own = Entry.objects.filter(stream__in=open_entries().values("stream"))
+    added = own.sifted("incident.evidence_added")
     for entry in map(orjson.loads, added.order_by("id").values_list("line", flat=True)):
         if entry["evidence"].startswith("run/"):
             lines = Entry.objects.filter(stream=entry["evidence"]).values_list("line", flat=True)

@@ -96,9 +96,7 @@ def _evidence(votes: QuerySet[Vote]) -> QuerySet[Vote]:
     canary = Entry.objects.filter(has("candidate"), stream=OuterRef("stream"), seq=1)
     # Fetched once. As subqueries, PostgreSQL may join them row by row, and for every count.
     latest = [*votes.order_by("-time").values_list("pk", flat=True)[:MOST_VOTES]]
-    settling = Entry.objects.filter(
-        has("type", "checkpoint.decided"), ~Exists(canary), id__in=latest
-    )
+    settling = Entry.objects.filter(~Exists(canary), id__in=latest).sifted("checkpoint.decided")
     return Vote.objects.filter(pk__in=[*settling.values_list("id", flat=True)])
 
 

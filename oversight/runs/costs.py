@@ -21,14 +21,11 @@ def costs_of(runs: Sequence[Run]) -> dict[str, str]:
 
 def unpriced(streams: Collection[str]) -> set[str]:
     """Those in which a model replied at a price that is not known."""
-    # By the line and not the column, so that no planner prefers the type's index to the stream's.
-    answered = has("type", "model.answered")
-    replies = Entry.objects.with_bodies().filter(
-        answered | has("type", "model.error"), stream__in=streams
-    )
+    own = Entry.objects.with_bodies().filter(stream__in=streams)
+    replies = own.sifted("model.answered", "model.error")
     # An entry names a cost only if it is known and above zero. The body tells the two apart.
     found = replies.exclude(has("cost")).filter(
-        Q(body__regex=_NO_PRICE) | Q(answered, body__isnull=True)
+        Q(body__regex=_NO_PRICE) | Q(type="model.answered", body__isnull=True)
     )
     return set(found.values_list("stream", flat=True))
 
