@@ -2,8 +2,10 @@ import math
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
+from datetime import UTC, datetime
 from functools import partial
+from itertools import product
 from types import SimpleNamespace
 
 import pytest
@@ -14,12 +16,13 @@ from django.db import (
     connection,
     transaction,
 )
+from django.forms import model_to_dict
 from psycopg_pool import ConnectionPool
 
-from audit import database, log, postgres
+from audit import bulk, connections, database, log, postgres
 from audit.connections import borrowing, hand_back
 from audit.events import Head, event
-from audit.models import Entry, Unsealed
+from audit.models import Entry, Unsealed, Watch
 from audit.statements import Change, Conflict, Statement
 from audit.stored_files.store import use
 from tests.support.servers import wait_for
@@ -65,10 +68,11 @@ def test_an_unmet_requirement_writes_nothing(db):
 
 
 @pytest.mark.servers
-def test_a_name_is_never_cut_short_at_a_nul(db):
+@pytest.mark.parametrize("events", [1, postgres.MAX_SPELLED_OUT])
+def test_a_name_is_never_cut_short_at_a_nul(db, events):
     head = Head("a\0b")
     with pytest.raises(DatabaseError):
-        log.append(head, log.chain(head, [note()]))
+        log.append(head, log.chain(head, [note()] * events))
     assert not Entry.objects.exists()
 
 
@@ -80,6 +84,20 @@ def test_appends_of_any_length_go_on_after_a_rollback(db):
             log.record("a", note())  # The rollback discards the connection's prepared statements.
             raise ZeroDivisionError
     assert [each.body["text"] for each in log.read("a")] == ["ä\"'$1?"] * 56
+
+
+@pytest.mark.parametrize("around", [nullcontext, transaction.atomic])
+def test_many_rows_keep_their_values(db, around):
+    texts = ["", "NULL", " a, b ", '{"\\"}', "'$1?", "ä\n😀", "x" * 70_000]
+    times = [datetime(2027, 1, 2, 3, 4, 5, micro, UTC) for micro in (0, 60)]
+    rows = [
+        Watch(name=str(n), position=2**62 + n, at=at, fault=text, faultless=bool(n % 2))
+        for n, (text, at) in enumerate(product(texts, [*times, None]))
+    ]
+    with around():
+        bulk.insert(rows)
+    assert [*map(model_to_dict, Watch.objects.order_by("position"))] == [*map(model_to_dict, rows)]
+    assert Watch.objects.filter(at=times[0]).count() == len(texts)
 
 
 def append(*changes):
@@ -142,6 +160,18 @@ def test_no_connection_is_kept_back_from_a_thread_that_waits_for_one(db):
         borrowed, waiting = borrowing(own, make_another_wait, None)
         assert waiting.result() is borrowed
         pool.putconn(borrowed)
+
+
+@pytest.mark.servers
+def test_the_pool_gets_its_kept_connection_back_in_time(db, monkeypatch):
+    hand_back()
+    monkeypatch.setattr(connections, "KEPT_SECONDS", 0.05)
+    pool = ConnectionPool(db.postgres.url, min_size=1, max_size=4, max_lifetime=0.01, open=False)
+    own = SimpleNamespace(connection=None, vendor="postgresql", pool=pool)
+    with pool:
+        first = borrowing(own, lambda borrowed, _: borrowed, None)
+        wait_for(lambda: borrowing(own, lambda *_: first.closed, None), "its retirement", 30)
+        hand_back()
 
 
 def test_a_record_rolls_back_with_its_transaction(db):

@@ -85,6 +85,19 @@ def test_slow_runs_keep_no_other_out(drained, slow, patience):
     drained(slow, patience)
 
 
+@pytest.mark.once
+def test_a_rested_worker_calls_the_others_before_it_has_taken_a_burst(db):
+    started, left = [start(busy) for _ in range(RUNS)], []
+
+    def count_the_rest():
+        left.append(Run.objects.filter(status="queued").count())
+
+    one = worker.Worker(200, timedelta(minutes=5), Surroundings(), count_the_rest)
+    one.drain(call_again=lambda: None)
+    assert left[0] == RUNS - worker.FIRST_SHARE
+    assert {run.status for run in started} == {"completed"}
+
+
 def test_a_worker_keeps_its_lease_while_its_heartbeat_is_behind(db, monkeypatch):
     monkeypatch.setattr(Journal, "beat", lambda journal: None)
     started, lease = start(lasting), timedelta(seconds=0.4)

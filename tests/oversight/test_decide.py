@@ -1,5 +1,6 @@
 """Decision points, through the real SDK against a mock on loopback."""
 
+import threading
 from datetime import timedelta
 from decimal import Decimal
 from typing import Literal
@@ -8,6 +9,8 @@ import pytest
 
 from approvals.gate.journal import claim
 from approvals.models import Run
+from approvals.words import stream_of
+from audit import log
 from oversight import decide, flow
 from oversight.engine import asking
 from oversight.engine.execution import execute
@@ -27,6 +30,17 @@ def reading(message: str) -> Request:
         return None if request.amount <= 80 else "The order's total is 80."
 
     return decide(Request, "Which order and amount?", data=message, check=affordable)
+
+
+asked, may_answer = threading.Lock(), threading.Event()
+
+
+@flow
+def overrunning() -> str:
+    def hang_once(data):
+        return "late" if asked.acquire(blocking=False) and may_answer.wait(60) else "in time"
+
+    return decide(str, "Well?", stand_in=hang_once)
 
 
 def read(message="Refund 50 on order 7"):
@@ -101,6 +115,23 @@ def test_overload_is_waited_out_and_uses_up_no_attempt(db, claude):
         claude.fail(status)
     claude.reply(GOOD)
     assert read().result == GOOD
+
+
+def test_a_model_that_overruns_is_asked_again_and_its_late_answer_is_dropped(db, monkeypatch):
+    monkeypatch.setattr(asking, "TIMEOUT", 0.2)
+    started = start(overrunning)
+    hanging = threading.Thread(target=execute, args=[*claim(1, timedelta(days=1)), Surroundings()])
+    hanging.start()
+    try:
+        started.reaches("queued")
+        monkeypatch.setattr(asking, "TIMEOUT", 60)
+        work()
+    finally:
+        may_answer.set()
+        hanging.join()
+    assert started.result == "in time"
+    types = ["model.intent", "model.error", "model.intent", "model.answered"]
+    assert [each.type for each in log.read(stream_of(started.id))][1:-1] == types
 
 
 def test_retry_after_is_honoured_without_holding_a_worker(db, claude):

@@ -2,7 +2,9 @@
 
 import os
 import signal
+import sys
 import threading
+from pathlib import Path
 
 import pytest
 from django.db import connection, transaction
@@ -33,6 +35,14 @@ def test_repeated_wake_ups_pass_no_second_checkpoint(processes):
     start(mailing, text="behind the wake-ups").reaches("completed")
     assert kind_waiting(waiting, "action")
     assert not noted("paid")
+
+
+@pytest.mark.once
+@pytest.mark.skipif(sys.platform != "linux", reason="Only Linux has this policy.")
+def test_a_workers_threads_do_not_displace_each_other(processes):
+    threads = Path(f"/proc/{processes.start('worker').pid}/task")
+    start(mailing, text="in a thread").reaches("completed")
+    assert {os.sched_getscheduler(int(each.name)) for each in threads.iterdir()} == {os.SCHED_BATCH}
 
 
 def test_killing_every_process_while_runs_wait_loses_nothing(processes):
