@@ -15,7 +15,7 @@ T = TypeVar("T")
 private: ContextVar[Any] = ContextVar("private_database", default=None)
 # A pool hands out its connections in turn. Keeping one back keeps its plans and caches warm.
 _kept: list[tuple[Any, Any, float]] = []  # With its pool, and until when.
-KEPT_SECONDS = 1.0  # Then the pool has its say again, on who waits and on what is too old.
+KEPT_SECONDS = 1.0  # After its next use it then goes back, to whoever waits or to be retired.
 _SMALLEST_POOL = 4  # That can spare it.
 
 

@@ -66,6 +66,7 @@ class Group(Generic[T]):
                     return
                 if me in self._queue:
                     self._queue.remove(me)
+                    me.hands_over = True  # Whoever should have may never do so.
                     return
 
     def _lead(self, send: Callable[[list[T]], None]) -> None:
@@ -81,12 +82,13 @@ class Group(Generic[T]):
         members[-1].hands_over = len(self._queue) < WORTH_SENDING
         if not members[-1].hands_over:
             self._hand_over()
-        for member, following in zip(members, [*members[1:], None], strict=True):
-            member.next, member.done, member.error = following, failure is None, final
+        with self._lock:  # A member whose patience ends just now must not wake the next too soon.
+            for member, following in zip(members, [*members[1:], None], strict=True):
+                member.next, member.done, member.error = following, failure is None, final
 
     def _hand_over(self) -> None:
         with self._lock:
             self._busy = bool(self._queue)
-            if self._queue:
+            if self._queue and not self._queue[0].leads:
                 self._queue[0].leads = True
                 self._queue[0].called.release()

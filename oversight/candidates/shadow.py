@@ -192,7 +192,7 @@ class _Meter:
         self._lock = threading.Lock()
 
     def admit(self, model: str) -> None:
-        """A model is asked on a thread outside the private database, so this is the real log."""
+        """A model is asked outside the private database, so this is the real log."""
         with self._lock:
             if self.spent >= self.allowance or _erased(self.stream):
                 self.refused = True

@@ -16,7 +16,7 @@ from oversight.engine.replay import Surroundings
 
 logger = logging.getLogger(__name__)
 
-# After a rest, a worker begins on a burst in small shares, so that the others get theirs.
+# A worker that had no run begins on a burst in small shares, so that the others get theirs.
 FIRST_SHARE, BATCH = 2, 32
 HEAD_START = 0.002  # Seconds for them to hear of it.
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,

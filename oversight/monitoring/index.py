@@ -52,7 +52,8 @@ def _prepare(endings: EntryQuerySet) -> Callable[[], None]:
 
 def _may_be_unpriced(entries: Entries) -> bool:
     """Only then do bodies have to be read. A stand-in is free."""
-    models = (each["versions"][MODEL] for each in entries if each["type"] == "model.intent")
+    intents = (each for each in entries if each["type"] == "model.intent")
+    models = (each.get("versions", {}).get(MODEL, "") for each in intents)
     if all(model.startswith(f"{STAND_IN}:") for model in models):
         return False
     return any(each["type"] in REPLIES and "cost" not in each for each in entries)

@@ -66,4 +66,6 @@ def test_a_commit_that_hangs_holds_up_no_other_for_long(stuck, monkeypatch):
     monkeypatch.setattr(grouping, "PATIENCE", 0.01)
     commit, _, sent = stuck
     commit("second").result(30)
-    assert sent == [["first"], ["second"]]
+    monkeypatch.setattr(grouping, "PATIENCE", 600)  # Nor does each later one wait as long.
+    commit("third").result(30)
+    assert sent == [["first"], ["second"], ["third"]]

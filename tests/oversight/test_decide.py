@@ -32,13 +32,14 @@ def reading(message: str) -> Request:
     return decide(Request, "Which order and amount?", data=message, check=affordable)
 
 
-asked, may_answer = threading.Lock(), threading.Event()
+asked, may_answer = [], threading.Event()
 
 
 @flow
 def overrunning() -> str:
     def hang_once(data):
-        return "late" if asked.acquire(blocking=False) and may_answer.wait(60) else "in time"
+        asked.append(threading.current_thread())
+        return "late" if len(asked) == 1 and may_answer.wait(60) else "in time"
 
     return decide(str, "Well?", stand_in=hang_once)
 
@@ -118,6 +119,7 @@ def test_overload_is_waited_out_and_uses_up_no_attempt(db, claude):
 
 
 def test_a_model_that_overruns_is_asked_again_and_its_late_answer_is_dropped(db, monkeypatch):
+    asked.clear(), may_answer.clear()
     monkeypatch.setattr(asking, "TIMEOUT", 0.2)
     started = start(overrunning)
     hanging = threading.Thread(target=execute, args=[*claim(1, timedelta(days=1)), Surroundings()])
@@ -130,6 +132,7 @@ def test_a_model_that_overruns_is_asked_again_and_its_late_answer_is_dropped(db,
         may_answer.set()
         hanging.join()
     assert started.result == "in time"
+    assert asked == [hanging, threading.current_thread()]
     types = ["model.intent", "model.error", "model.intent", "model.answered"]
     assert [each.type for each in log.read(stream_of(started.id))][1:-1] == types
 

@@ -16,10 +16,10 @@ class Command(commands.Command):
     help = "Run a Celery worker, which executes runs."
 
     def handle(self, *args: Any, **options: Any) -> None:
+        _wait_for_turns()  # First, since threads inherit it.
         commands.prepare_database()
         managed.load()
         record_deploy(settings.OVERSIGHT_FLOWS)
-        _wait_for_turns()
         name = f"oversight-{os.getpid()}@{socket.gethostname()}"
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
         app.worker_main(["--quiet", "worker", "--hostname", name, *alone])
@@ -30,6 +30,6 @@ def _wait_for_turns() -> None:
 
     That halves a busy worker's context switches. Its share of the cores stays the same.
     """
-    if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
-        with suppress(OSError):  # Some sandboxes have only one policy.
+    with suppress(OSError):  # Some sandboxes and C libraries refuse both calls.
+        if sys.platform == "linux" and os.sched_getscheduler(0) == os.SCHED_OTHER:
             os.sched_setscheduler(0, os.SCHED_BATCH, os.sched_param(0))
