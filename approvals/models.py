@@ -232,7 +232,8 @@ class Checkpoint(models.Model):
         ]
         indexes = [
             models.Index(name="checkpoint_by_status", fields=["status", "id"]),
-            models.Index(name="checkpoint_by_groups", fields=["groups"]),
+            # Every row meets the condition. It keeps SQLite from preferring this index elsewhere.
+            models.Index(name="checkpoint_by_groups", fields=["groups"], condition=Q(seq__gt=0)),
             models.Index(name="checkpoint_deadline", fields=["deadline"], condition=Q(closed=None)),
             models.Index(
                 *("status", "groups", F("risk").desc(), Coalesce("deadline", "opened"), "id"),

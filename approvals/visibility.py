@@ -11,15 +11,15 @@ from audit.errors import NotFound
 
 SEE_ALL = (Role.ADMIN, Role.COMPLIANCE)
 FEW = 1000  # Runs that are quicker to list than to look for.
+_INDEXED = "FROM approvals_checkpoint c WHERE c.seq > 0"
 # Jumps along the index from each set of groups to the next, where DISTINCT would read every row.
-_ONE_FOR_EACH_SET = """
+_ONE_FOR_EACH_SET = f"""
     WITH RECURSIVE sets(name) AS (
-        SELECT min(c.groups) FROM approvals_checkpoint c
+        SELECT min(c.groups) {_INDEXED}
         UNION ALL
-        SELECT (SELECT min(c.groups) FROM approvals_checkpoint c WHERE c.groups > name)
+        SELECT (SELECT min(c.groups) {_INDEXED} AND c.groups > name)
         FROM sets WHERE name IS NOT NULL)
-    SELECT (SELECT c.id FROM approvals_checkpoint c WHERE c.groups >= name
-        ORDER BY c.groups LIMIT 1) FROM sets"""
+    SELECT (SELECT c.id {_INDEXED} AND c.groups >= name ORDER BY c.groups LIMIT 1) FROM sets"""
 
 
 def for_groups(actor: Actor) -> Q:
@@ -65,7 +65,8 @@ def shortcut(actor: Actor, field: str) -> Q:
     if actor.has(*SEE_ALL) or not actor.has(Role.REVIEWER):
         return Q()
     samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(_ONE_FOR_EACH_SET, ()))
-    asked = Checkpoint.objects.filter(groups__in=[*samples.values_list("groups", flat=True)])
+    sets = [*samples.values_list("groups", flat=True)]
+    asked = Checkpoint.objects.filter(groups__in=sets, seq__gt=0)
     started = Run.objects.filter(started_by=actor.id)
     requested = Run.objects.filter(on_behalf_of=actor.id, on_behalf_of__gt="")
     theirs = asked.values_list("run").union(started.values("id"), requested.values("id"), all=True)

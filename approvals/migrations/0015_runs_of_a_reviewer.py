@@ -11,7 +11,9 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddIndex(
             model_name="checkpoint",
-            index=models.Index(fields=["groups"], name="checkpoint_by_groups"),
+            index=models.Index(
+                condition=models.Q(("seq__gt", 0)), fields=["groups"], name="checkpoint_by_groups"
+            ),
         ),
         migrations.AddIndex(
             model_name="run",
