@@ -20,4 +20,4 @@ OPTIONS = {
 def measure(on: Servers, options: Namespace) -> tuple[Figures, str]:
     with stage(on) as own:
         small, large = own.ask("bench.inbox", options.small), own.ask("bench.inbox", options.large)
-    return side_by_side(small, large, options, lambda name: "search" not in name)
+    return side_by_side(small, large, options, lambda name: True)

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+from oversight.site import collector
 from oversight.site.names import clash, hidden
 from oversight.site.usage import USAGE, VERSION
 
@@ -23,7 +24,8 @@ def main() -> None:
             starter.main(rest)
         case ["audit", "verify", *rest]:
             # An auditor has no database, keys or settings, so Django is never set up for this.
-            from audit.proof.__main__ import main as verify
+            with collector.loading():
+                from audit.proof.__main__ import main as verify
 
             sys.exit(verify(rest))
         case ["mcp-proxy", *rest]:
@@ -71,7 +73,8 @@ def _manage(arguments: list[str]) -> None:
 
     os.environ["DJANGO_SETTINGS_MODULE"] = "oversight.site.settings"
     try:
-        django.setup()
+        with collector.loading():
+            django.setup()
     except (ImproperlyConfigured, OSError, ValueError) as error:
         sys.exit(f"Oversight cannot start: {error}")
     execute_from_command_line(["oversight", *arguments])

@@ -1,8 +1,22 @@
-"""Tunes Python's garbage collector for a process that has loaded its code and now runs for long."""
+"""Tunes Python's garbage collector, which need not walk loaded code: that is never garbage."""
 
 import gc
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+
+@contextmanager
+def loading() -> Iterator[None]:
+    """Spares a command the collections during its imports, and most of those at its exit."""
+    gc.disable()
+    try:
+        yield
+    finally:
+        gc.freeze()
+        gc.enable()
 
 
 def settle() -> None:
-    gc.freeze()  # Loaded code is never garbage, so the collector need not walk it.
+    """For a process that has loaded its code and now runs for long."""
+    gc.freeze()
     gc.set_threshold(20_000)
