@@ -53,23 +53,25 @@ def checkpoints_for(actor: Actor) -> QuerySet[Checkpoint]:
         checkpoints = checkpoints.filter(run__flow__in=actor.flows)
     if actor.has(*SEE_ALL):
         return checkpoints
-    own = Q(run__started_by=actor.id)
     if not actor.has(Role.REVIEWER):
-        return checkpoints.filter(own, run__drill=False)
-    return checkpoints.filter(own | Q(run__on_behalf_of=actor.id) | _theirs(actor))
+        # With a join, SQLite would gather and sort those of all the agent's runs.
+        return checkpoints.filter(Exists(runs_for(actor).filter(id=OuterRef("run"))))
+    own = Q(run__started_by=actor.id) | Q(run__on_behalf_of=actor.id)
+    return checkpoints.filter(own | _theirs(actor))
 
 
 def shortcut(actor: Actor, field: str) -> Q:
-    """For a list: names the runs of a reviewer who sees few. It changes no answer, but spares
+    """For a list: names the runs of someone who sees few. It changes no answer, but spares
     the database from trying every run in search of a page's worth."""
-    if actor.has(*SEE_ALL) or not actor.has(Role.REVIEWER):
+    if actor.has(*SEE_ALL):
         return Q()
-    samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(_ONE_FOR_EACH_SET, ()))
-    sets = [*samples.values_list("groups", flat=True)]
-    asked = Checkpoint.objects.filter(groups__in=sets, seq__gt=0)
-    started = Run.objects.filter(started_by=actor.id)
-    requested = Run.objects.filter(on_behalf_of=actor.id, on_behalf_of__gt="")
-    theirs = asked.values_list("run").union(started.values("id"), requested.values("id"), all=True)
+    theirs = Run.objects.filter(started_by=actor.id).values_list("id")
+    if actor.has(Role.REVIEWER):
+        samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(_ONE_FOR_EACH_SET, ()))
+        sets = [*samples.values_list("groups", flat=True)]
+        asked = Checkpoint.objects.filter(groups__in=sets, seq__gt=0)
+        requested = Run.objects.filter(on_behalf_of=actor.id, on_behalf_of__gt="")
+        theirs = theirs.union(asked.values("run"), requested.values("id"), all=True)
     ids = [id for (id,) in theirs[:FEW]]
     return Q((f"{field}__in", ids)) if len(ids) < FEW else Q()
 

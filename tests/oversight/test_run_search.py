@@ -68,7 +68,7 @@ def test_a_search_keeps_to_what_one_may_see_and_to_the_filters(cast):
 
 
 @pytest.mark.parametrize("few", [1, visibility.FEW])
-def test_a_reviewer_who_sees_few_runs_gets_the_same_lists(cast, monkeypatch, few):
+def test_someone_who_sees_few_runs_gets_the_same_lists(cast, monkeypatch, few):
     monkeypatch.setattr(visibility, "FEW", few)
     publish("""rules:
     - {ask: pay, when: args.order % 2 == 0, reviewers: finance}
@@ -87,6 +87,10 @@ def test_a_reviewer_who_sees_few_runs_gets_the_same_lists(cast, monkeypatch, few
         assert found(cast.client(who).get("/runs")) == ids[::-1]
         assert [each["id"] for each in api.get("/api/v1/runs").json()["items"]] == ids[::-1]
         assert [each["run"] for each in api.get("/api/v1/checkpoints").json()["items"]] == ids
+    bots = run(payment, cast.bot.actor, order=3, amount=1).id
+    for who, ids in {"bot": [bots], "bot2": []}.items():
+        listed = cast.api(who).get("/api/v1/checkpoints").json()["items"]
+        assert [each["run"] for each in listed] == ids
 
 
 def test_the_words_are_in_no_address_and_stay_in_the_box(cast):
