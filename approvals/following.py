@@ -44,28 +44,28 @@ class Follower:
     def read_on(self, batches: int = 1) -> int:
         """Returns how many leaves the index covers."""
         start = self._position()
-        leaves = Leaf.objects.filter(index__gte=start, index__lt=start + batches * BATCH)
-        # The sum keeps the planner from looking for either along the index of all entries.
-        first, last, end = leaves.aggregate(
-            first=Min(F("entry") + 0), last=Max(F("entry") + 0), end=Max("index") + 1
-        ).values()
-        if end is None:
+        end = min(start + batches * BATCH, _sealed())
+        if end <= start:
             return start
-        store = self.prepare(_entries(self.types, (first, last), (start, end - 1)))
+        store = self.prepare(_entries(self.types, (start, end - 1)))
         with transaction.atomic():
             # Of two readers of one batch, the database lets one move the bookmark.
             if Bookmark.objects.filter(name=self.bookmark, position=start).update(position=end):
                 store()
-        return int(end)
+        return end
 
     def _position(self) -> int:
         return Bookmark.objects.get_or_create(name=self.bookmark)[0].position
 
 
-def _entries(types: Collection[str], ids: tuple[int, int], span: tuple[int, int]) -> EntryQuerySet:
+def _entries(types: Collection[str], span: tuple[int, int]) -> EntryQuerySet:
     """By their ids, which lie close together."""
+    id = F("entry") + 0  # The sum keeps the planner from searching the index of every leaf.
+    ids = Leaf.objects.filter(index__range=span).aggregate(
+        first=Min(id, default=0), last=Max(id, default=0)
+    )
     position = Subquery(Leaf.objects.filter(entry=OuterRef("id")).values("index"))
-    own = Entry.objects.filter(id__range=ids).sifted(*types)
+    own = Entry.objects.filter(id__range=(ids["first"], ids["last"])).sifted(*types)
     return own.annotate(position=position).filter(position__range=span)
 
 
