@@ -17,7 +17,7 @@ from django.db import Error
 from audit import postgres
 from audit.connections import borrowing, current, private
 from audit.grouping import Group
-from audit.statements import Commit, Conflict, Row, Statement, by_statement, in_dialect
+from audit.statements import Commit, Conflict, Row, Statement, as_arrays, by_statement, in_dialect
 
 # SQLite's own wait for the write lock polls with sleeps; threads queue here instead.
 _sqlite_writer = threading.Lock()
@@ -65,8 +65,7 @@ def _in_turn(database: Any, connection: Any, commits: list[Commit]) -> None:
         if database.vendor == "sqlite":
             found = [each for row in given for each in execute(statement.on_sqlite, row)]
         else:
-            texts = ([None if value is None else str(value) for value in row] for row in given)
-            found = execute(statement.from_arrays(), [*map(list, zip(*texts, strict=True))])
+            found = execute(statement.from_arrays(), as_arrays(given))
         if statement.required and len(found) != len(given):
             raise Conflict(statement)
         if statement.then:

@@ -10,17 +10,25 @@ from collections.abc import Sequence
 from functools import lru_cache
 from hashlib import sha256
 from itertools import chain
-from struct import Struct
 from time import monotonic
 from typing import Any, NamedTuple
 from weakref import WeakKeyDictionary
 
 import psycopg
 from psycopg import errors, generators
+from psycopg.adapt import PyFormat, Transformer
 from psycopg.pq import DiagnosticField, ExecStatus, Format
 from psycopg.pq.abc import PGresult
 
-from audit.statements import Commit, Conflict, Statement, by_statement, for_any_rows, for_these_rows
+from audit.statements import (
+    Commit,
+    Conflict,
+    Statement,
+    as_arrays,
+    by_statement,
+    for_any_rows,
+    for_these_rows,
+)
 
 UNMET = b"OV001"  # Raised by the database function audit_require.
 MAX_SPELLED_OUT = 16  # Rows in a lone commit. Each mix of them is a plan that connections keep.
@@ -28,9 +36,8 @@ MAX_SPELLED_OUT = 16  # Rows in a lone commit. Each mix of them is a plan that c
 # Going to sleep and being woken would add a tenth to the time of its step.
 HURRY = 0.001
 
-_LENGTH = Struct("!i").pack
-_HEADER = Struct("!5i").pack  # Dimensions, has NULL, type, length and lower bound.
-_TEXT_OID = 25
+# In binary nothing is escaped, so the server has nothing to parse.
+_dump_texts = Transformer().get_dumper([""], PyFormat.BINARY).dump
 
 Connection = psycopg.Connection[Any]
 
@@ -60,7 +67,7 @@ def send(connection: Connection, commits: Sequence[Commit]) -> None:
         _execute(connection, _for_these_rows(statements), params)
         return
     given = by_statement(commits)
-    params = [_array(column) for rows in given.values() for column in zip(*rows, strict=True)]
+    params = [_dump_texts(column) for rows in given.values() for column in as_arrays(rows)]
     params += [b"%d" % len(rows) for statement, rows in given.items() if statement.required]
     _execute(connection, _for_any_rows(tuple(given)), params)
 
@@ -78,18 +85,6 @@ def _for_any_rows(statements: tuple[Statement, ...]) -> _Prepared:
     formats = [Format.BINARY for each in statements for _ in each.types]
     formats += [Format.TEXT for each in statements if each.required]
     return _named(for_any_rows(statements), formats, statements)
-
-
-def _array(values: Sequence[object]) -> bytes:
-    """As `array_recv` reads a text[]. Nothing is escaped, so the server has nothing to parse."""
-    parts = [_HEADER(1, None in values, _TEXT_OID, len(values), 1)]
-    for value in values:
-        if value is None:
-            parts.append(_LENGTH(-1))
-        else:
-            text = str(value).encode()
-            parts += _LENGTH(len(text)), text
-    return b"".join(parts)
 
 
 def _named(sql: str, formats: list[Format], statements: tuple[Statement, ...]) -> _Prepared:

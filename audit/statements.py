@@ -110,6 +110,12 @@ def by_statement(commits: Iterable[Commit]) -> dict[Statement, list[Row]]:
     return {statement: given[statement] for statement in sorted(given)}
 
 
+def as_arrays(rows: Iterable[Row]) -> list[list[str | None]]:
+    """The parameters of `from_arrays`."""
+    columns = zip(*rows, strict=True)
+    return [[None if value is None else str(value) for value in column] for column in columns]
+
+
 def for_any_rows(statements: Sequence[Statement]) -> str:
     """For PostgreSQL. Takes each statement's columns, then the count of each required one's."""
     return _as_one((each, each.from_arrays(), "CAST(? AS integer)") for each in statements)
