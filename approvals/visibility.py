@@ -11,15 +11,13 @@ from audit.errors import NotFound
 
 SEE_ALL = (Role.ADMIN, Role.COMPLIANCE)
 FEW = 1000  # Runs that are quicker to list than to look for.
-_INDEXED = "FROM approvals_checkpoint c WHERE c.seq > 0"
-# Jumps along the index from each set of groups to the next, where DISTINCT would read every row.
-_ONE_FOR_EACH_SET = f"""
+# Jumps along an index from each set of groups to the next, where DISTINCT would read every row.
+_ONE_FOR_EACH_SET = """
     WITH RECURSIVE sets(name) AS (
-        SELECT min(c.groups) {_INDEXED}
+        SELECT min(c.groups) {rows}
         UNION ALL
-        SELECT (SELECT min(c.groups) {_INDEXED} AND c.groups > name)
-        FROM sets WHERE name IS NOT NULL)
-    SELECT (SELECT c.id {_INDEXED} AND c.groups >= name ORDER BY c.groups LIMIT 1) FROM sets"""
+        SELECT (SELECT min(c.groups) {rows} AND c.groups > name) FROM sets WHERE name IS NOT NULL)
+    SELECT (SELECT c.id {rows} AND c.groups >= name ORDER BY c.groups LIMIT 1) FROM sets"""
 
 
 def for_groups(actor: Actor) -> Q:
@@ -27,6 +25,16 @@ def for_groups(actor: Actor) -> Q:
     for group in actor.groups:
         theirs |= Q(groups__contains=f",{group},")
     return theirs
+
+
+def sets_with(actor: Actor, indexed: str) -> list[str]:
+    """The values of `groups` that include this reviewer, among the rows of an index by groups.
+
+    `indexed` is that index's condition, as SQL about `c`.
+    """
+    sql = _ONE_FOR_EACH_SET.format(rows=f"FROM approvals_checkpoint c WHERE {indexed}")
+    samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(sql, ()))
+    return [*samples.values_list("groups", flat=True)]
 
 
 def _theirs(actor: Actor) -> Q:
@@ -67,18 +75,11 @@ def shortcut(actor: Actor, field: str) -> Q:
         return Q()
     theirs = Run.objects.filter(started_by=actor.id).values_list("id")
     if actor.has(Role.REVIEWER):
-        samples = Checkpoint.objects.filter(for_groups(actor), id__in=RawSQL(_ONE_FOR_EACH_SET, ()))
-        sets = [*samples.values_list("groups", flat=True)]
-        asked = Checkpoint.objects.filter(groups__in=sets, seq__gt=0)
+        asked = Checkpoint.objects.filter(groups__in=sets_with(actor, "c.seq > 0"), seq__gt=0)
         requested = Run.objects.filter(on_behalf_of=actor.id, on_behalf_of__gt="")
         theirs = theirs.union(asked.values("run"), requested.values("id"), all=True)
     ids = [id for (id,) in theirs[:FEW]]
     return Q((f"{field}__in", ids)) if len(ids) < FEW else Q()
-
-
-def put_to(actor: Actor) -> QuerySet[Checkpoint]:
-    """What this reviewer's groups are asked, whoever started the run."""
-    return Checkpoint.objects.filter(_theirs(actor))
 
 
 def inbox_for(actor: Actor) -> QuerySet[Checkpoint]:

@@ -8,12 +8,11 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from django.db.models import Exists, OuterRef, Q, QuerySet, Value
-from django.db.models.expressions import RawSQL
 from django.db.models.functions import Coalesce, Concat
 from django.utils import timezone
 
 from approvals.models import Checkpoint
-from approvals.visibility import inbox_for, put_to
+from approvals.visibility import inbox_for, sets_with
 from approvals.words import stream_of
 from audit.access import Actor
 from audit.models import Entry
@@ -22,15 +21,6 @@ from audit.pages.paging import PAGE_SIZE
 # What has no deadline holds up its run until someone answers, so it is due from the start.
 _DUE = Coalesce("deadline", "opened")
 _ORDER = ("-risk", _DUE, "id")
-_WAITING = "FROM approvals_checkpoint c WHERE c.status = 'pending' AND c.closed IS NULL"
-# Jumps along the index from each queue to the next, where DISTINCT would read every row.
-_ONE_OF_EACH_QUEUE = f"""
-    WITH RECURSIVE queues(name) AS (
-        SELECT min(c.groups) {_WAITING}
-        UNION ALL
-        SELECT (SELECT min(c.groups) {_WAITING} AND c.groups > name)
-        FROM queues WHERE name IS NOT NULL)
-    SELECT (SELECT c.id {_WAITING} AND c.groups = name ORDER BY c.risk DESC LIMIT 1) FROM queues"""
 
 
 class Queue:
@@ -55,8 +45,7 @@ class Queue:
 
     @cached_property
     def _queues(self) -> list[str]:
-        samples = put_to(self.actor).filter(id__in=RawSQL(_ONE_OF_EACH_QUEUE, ()))
-        return list(samples.values_list("groups", flat=True))
+        return sets_with(self.actor, "c.status = 'pending' AND c.closed IS NULL")
 
     @property
     def _voted(self) -> Exists:

@@ -10,6 +10,7 @@ from django.utils import timezone
 from approvals import runs
 from approvals.accounts.users import add_user, change_user
 from approvals.checkpoints.decisions import Decision, decide, snapshot
+from approvals.inbox.queue import Queue
 from approvals.models import Absence, Checkpoint
 from approvals.teams import absences, marks, people, sharing
 from approvals.visibility import inbox_for
@@ -192,6 +193,17 @@ def test_a_deputy_has_no_vote_that_the_absent_person_lacks(cast):
         assert deciders(waiting) == ["frank"]
         with pytest.raises(Forbidden, match="no vote left"):
             waiting.approve(now(cast.rita))
+
+
+def test_what_is_kept_from_a_deputy_hides_nothing_behind_it(cast):
+    publish(
+        """rules:
+        - {ask: pay, reviewers: finance}
+        - {ask: pay, when: args.amount > 100, reviewers: finance, deputies: false}"""
+    )
+    _, small = waited(order=7, amount=500), waited()
+    away(cast.fiona, cast.rita)
+    assert [each.id for each in Queue(now(cast.rita)).page()[0]] == [small.checkpoint]
 
 
 def test_a_rule_keeps_deputies_out(cast):
