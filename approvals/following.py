@@ -5,15 +5,21 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from django.db import transaction
-from django.db.models import F, Max, Min, OuterRef, Subquery
+from django.db.models import F, OuterRef, Subquery
 
 from approvals.models import Bookmark
-from audit import sealer
+from audit import database, sealer
 from audit.errors import Refused
 from audit.models import Entry, EntryQuerySet, Leaf, Unsealed
+from audit.statements import marks
 
 BATCH = 2000  # Leaves, while a page waits.
 AT_LEISURE = 5  # Batches at once where nobody does, since each reading has its fixed cost.
+
+PLACES = f"SELECT (SELECT position FROM approvals_bookmark WHERE name = ?), ({sealer.TREE_SIZE})"
+IDS_OF_TYPES = f"""
+    SELECT min(id + 0), max(id + 0) FROM audit_entry
+    WHERE id {sealer.AMONG_THEIR_IDS} AND type || '' IN """
 
 
 @dataclass(frozen=True)
@@ -26,7 +32,7 @@ class Follower:
 
     def follow(self, batches: int = AT_LEISURE) -> None:
         """Reads until the index covers all that is sealed now."""
-        through = _sealed()
+        through = self._places()[1]
         while self.read_on(batches) < through:
             pass
 
@@ -39,36 +45,37 @@ class Follower:
 
     def behind(self, by: int | None = None) -> bool:
         """Whether more than so many leaves, or else than one batch, are still to be read."""
-        return _sealed() - self._position() > (BATCH if by is None else by)
+        position, sealed = self._places()
+        return sealed - position > (BATCH if by is None else by)
 
     def read_on(self, batches: int = 1) -> int:
         """Returns how many leaves the index covers."""
-        start = self._position()
-        end = min(start + batches * BATCH, _sealed())
+        start, sealed = self._places()
+        end = min(start + batches * BATCH, sealed)
         if end <= start:
             return start
-        store = self.prepare(_entries(self.types, (start, end - 1)))
+        entries = _entries(self.types, start, end)
+        store = None if entries is None else self.prepare(entries)
+        # Of two readers of one batch, the database lets one move the bookmark.
+        unmoved = Bookmark.objects.filter(name=self.bookmark, position=start)
         with transaction.atomic():
-            # Of two readers of one batch, the database lets one move the bookmark.
-            if Bookmark.objects.filter(name=self.bookmark, position=start).update(position=end):
+            if unmoved.update(position=end) and store:
                 store()
         return end
 
-    def _position(self) -> int:
-        return Bookmark.objects.get_or_create(name=self.bookmark)[0].position
+    def _places(self) -> tuple[int, int]:
+        """How many leaves the index covers, and how many there are."""
+        [(position, sealed)] = database.rows(PLACES, self.bookmark)
+        if position is None:
+            position = Bookmark.objects.get_or_create(name=self.bookmark)[0].position
+        return position, sealed
 
 
-def _entries(types: Collection[str], span: tuple[int, int]) -> EntryQuerySet:
-    """By their ids, which lie close together."""
-    id = F("entry") + 0  # The sum keeps the planner from searching the index of every leaf.
-    ids = Leaf.objects.filter(index__range=span).aggregate(
-        first=Min(id, default=0), last=Max(id, default=0)
-    )
-    position = Subquery(Leaf.objects.filter(entry=OuterRef("id")).values("index"))
-    own = Entry.objects.filter(id__range=(ids["first"], ids["last"])).sifted(*types)
-    return own.annotate(position=position).filter(position__range=span)
-
-
-def _sealed() -> int:
-    last: int | None = Leaf.objects.aggregate(last=Max("index"))["last"]
-    return 0 if last is None else last + 1
+def _entries(types: Collection[str], start: int, end: int) -> EntryQuerySet | None:
+    [ids] = database.rows(IDS_OF_TYPES + marks(len(types)), start, end, start, end, *types)
+    if None in ids:
+        return None
+    leaf = Leaf.objects.filter(entry=OuterRef("id")).alias(place=F("index") + 0)
+    position = Subquery(leaf.filter(place__gte=start, place__lt=end).values("index"))
+    own = Entry.objects.filter(id__range=ids).sifted(*types)
+    return own.annotate(position=position).exclude(position=None)

@@ -18,6 +18,10 @@ BATCH = 2000
 STORED_LEVEL = 8
 
 TREE_SIZE = 'SELECT coalesce(max("index") + 1, 0) FROM audit_leaf'
+# The ids of some leaves lie close together, so their entries can be read as a range. The sums keep
+# the planner from searching the index of every leaf.
+_ID = '(SELECT {}(entry_id + 0) FROM audit_leaf WHERE "index" >= ? AND "index" < ?)'
+AMONG_THEIR_IDS = f"BETWEEN {_ID.format('min')} AND {_ID.format('max')}"
 BACKLOG = f"SELECT ({TREE_SIZE}), (SELECT max(entry_id) FROM audit_unsealed)"
 # Appends to a stream wait for each other, so within a stream ids rise with sequence numbers.
 PLACE = f"""

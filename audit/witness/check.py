@@ -1,12 +1,10 @@
 """Holds a stretch of the live log to the verifier's rules, and to the database's own."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
-from typing import NamedTuple
 
-from audit import sealer
-from audit.events import timestamp
+from audit import database, sealer
 from audit.export import BODY_COLUMNS, body_text
 from audit.pages.missing import erased_in
 from audit.proof import entries as rules
@@ -14,17 +12,24 @@ from audit.proof.archive import BadExport
 from audit.proof.entries import Fault, Fields
 from audit.proof.merkle import Frontier, leaf_hash
 from audit.proof.verify import BadEntry, Place
+from audit.statements import Row
+from audit.values import canonical
 
 COLUMNS = ("stream", "seq", "type", "actor", "root", "flow", "tool", "verdict")
+# The time comes as text, since Django takes longer to load it than the rest takes to check.
 READ = f"""
-    SELECT l."index", e.line, e.time, {BODY_COLUMNS},
-        (SELECT line FROM audit_entry p WHERE p.stream = e.stream AND p.seq = e.seq - 1),
-        (SELECT seq FROM audit_stream s WHERE s.name = e.stream),
-        (SELECT hash FROM audit_stream s WHERE s.name = e.stream),
+    SELECT l."index", e.line, CAST(e.time AS text), {BODY_COLUMNS},
         {", ".join(f"e.{name}" for name in COLUMNS)}
     FROM audit_leaf l JOIN audit_entry e ON e.id = l.entry_id
     LEFT JOIN audit_body b ON b.stream = e.stream AND b.seq = e.seq
-    WHERE l."index" >= %s AND l."index" < %s ORDER BY l."index" """
+    WHERE l."index" >= %s AND l."index" < %s AND e.id {sealer.AMONG_THEIR_IDS.replace("?", "%s")}
+    ORDER BY l."index" """
+READ_ENDS = """
+    SELECT p.stream, p.seq,
+        (SELECT line FROM audit_entry e WHERE e.stream = p.stream AND e.seq = p.seq),
+        (SELECT seq FROM audit_stream s WHERE s.name = p.stream),
+        (SELECT hash FROM audit_stream s WHERE s.name = p.stream)
+    FROM ({places}) p"""
 ID_AT = 'SELECT entry_id FROM audit_leaf WHERE "index" = %s'
 # One statement, because the sealer moves entries from the queue to the tree meanwhile.
 STRAY = """
@@ -32,17 +37,27 @@ STRAY = """
     AND (SELECT 1 FROM audit_leaf l WHERE l.entry_id = e.id) IS NULL
     AND (SELECT 1 FROM audit_unsealed u WHERE u.entry_id = e.id) IS NULL LIMIT 1"""
 ANY_ID = 2**63 - 1
+_BLANKS = [""] * len(COLUMNS)
 
 
-class Stored(NamedTuple):
-    position: int
-    line: str
-    time: datetime
-    salt: str | None
-    short_text: str | None
-    previous: str | None
-    head_seq: int | None
-    head_hash: str | None
+class _Chain:
+    """One stream, from the entry before the stretch to its head."""
+
+    def __init__(self, seq: int, line: str | None, head: int | None, head_hash: str | None) -> None:
+        self.leaves = {seq: leaf_hash(line.encode())} if line else {}
+        self.head, self.head_hash = head or 0, head_hash
+
+    def add(self, entry: Fields, leaf: bytes) -> None:
+        seq = entry["seq"]
+        if seq > 1 and seq - 1 not in self.leaves:
+            raise Fault("follows an entry that was deleted")
+        if not rules.follows(entry, max(seq - 1, 0), self.leaves.get(seq - 1, b"")):
+            raise Fault(
+                f"records another hash for seq {seq - 1}: that entry was changed, or this one"
+            )
+        if self.head < seq or (self.head == seq and self.head_hash != leaf.hex()):
+            raise Fault("does not agree with the head of its stream")
+        self.leaves[seq] = leaf
 
 
 def fault_in(start: int, stop: int, size: int) -> str:
@@ -63,23 +78,30 @@ def fault_in(start: int, stop: int, size: int) -> str:
 
 def _check_entries(start: int, stop: int) -> list[bytes]:
     leaves: list[bytes] = []
-    erasures = cache(_erasures_of)
-    for row in sealer.query(READ, start, stop):
-        stored, columns = Stored(*row[: -len(COLUMNS)]), row[-len(COLUMNS) :]
-        if stored.position != start + len(leaves):
+    rows, erasures = sealer.query(READ, *(start, stop) * 3), cache(_erasures_of)
+    chains = _chains(row[-len(COLUMNS) :][:2] for row in rows)
+    for position, text, time, salt, short_text, *columns in rows:
+        if position != start + len(leaves):
             break
-        line, number = stored.line.encode(), stored.position + 1
-        leaves.append(leaf_hash(line))
-        entry = rules.parse_entry(line, number)
+        leaves.append(leaf := leaf_hash(line := text.encode()))
+        entry = rules.parse_entry(line, position + 1)
         try:
-            _check_columns(entry, stored, columns)
-            _check_chain(entry, stored, leaves[-1])
-            _check_body(entry, stored, erasures)
+            _check_columns(entry, time, columns)
+            chains[entry["stream"]].add(entry, leaf)
+            _check_body(entry, salt, short_text, erasures)
         except Fault as fault:
-            raise BadEntry(Place(number, entry["stream"], entry["seq"]), str(fault)) from None
+            raise BadEntry(Place(position + 1, entry["stream"], entry["seq"]), str(fault)) from None
     if len(leaves) != stop - start:
         raise BadExport(f"The entry on line {start + len(leaves) + 1} was deleted.")
     return leaves
+
+
+def _chains(places: Iterable[Row]) -> dict[str, _Chain]:
+    before: dict[str, int] = {}
+    for stream, seq in places:
+        before.setdefault(stream, seq - 1)
+    ends = database.rows(READ_ENDS, canonical([*before.items()]).decode())
+    return {stream: _Chain(*found) for stream, *found in ends}
 
 
 def _erasures_of(stream: str) -> dict[int, int]:
@@ -89,10 +111,15 @@ def _erasures_of(stream: str) -> dict[int, int]:
         raise Fault("has no body, and an erasure in its stream cannot be read") from None
 
 
-def _check_body(entry: Fields, stored: Stored, erasures: Callable[[str], dict[int, int]]) -> None:
-    text = body_text(entry["stream"], entry["seq"], stored.salt, stored.short_text)
+def _check_body(
+    entry: Fields,
+    salt: str | None,
+    short_text: str | None,
+    erasures: Callable[[str], dict[int, int]],
+) -> None:
+    text = body_text(entry["stream"], entry["seq"], salt, short_text)
     try:
-        body = None if text is None else rules.parse_body(stored.salt or "", text)
+        body = None if text is None else rules.parse_body(salt or "", text)
     except ValueError:
         raise Fault("has a body with a malformed salt") from None
     rules.check_body(entry, body)
@@ -103,26 +130,24 @@ def _check_body(entry: Fields, stored: Stored, erasures: Callable[[str], dict[in
         rules.erased_by(text)
 
 
-def _check_columns(entry: Fields, stored: Stored, columns: tuple[object, ...]) -> None:
+def _check_columns(entry: Fields, time: str, columns: list[object]) -> None:
     """Pages and filters read these columns, and no hash covers them."""
-    for name, value in zip(COLUMNS, columns, strict=True):
-        if entry.get(name, "") != value:
-            raise Fault(f"differs from its `{name}` column")
-    time = stored.time  # SQLite gives it without a zone, and as None if it is no time.
-    if not time or timestamp(time.replace(tzinfo=time.tzinfo or UTC)) != entry.get("time"):
+    if [*map(entry.get, COLUMNS, _BLANKS)] != columns:
+        pairs = zip(COLUMNS, columns, strict=True)
+        name = next(name for name, value in pairs if entry.get(name, "") != value)
+        raise Fault(f"differs from its `{name}` column")
+    if not _same_time(time, entry.get("time", "")):
         raise Fault("differs from its `time` column")
 
 
-def _check_chain(entry: Fields, stored: Stored, leaf: bytes) -> None:
-    seq = entry["seq"]
-    if seq > 1 and stored.previous is None:
-        raise Fault("follows an entry that was deleted")
-    before = leaf_hash(stored.previous.encode()) if stored.previous else b""
-    if not rules.follows(entry, max(seq - 1, 0), before):
-        raise Fault(f"records another hash for seq {seq - 1}: that entry was changed, or this one")
-    head = stored.head_seq or 0
-    if head < seq or (head == seq and stored.head_hash != leaf.hex()):
-        raise Fault("does not agree with the head of its stream")
+def _same_time(column: str, recorded: str) -> bool:
+    try:
+        time = datetime.fromisoformat(column)  # SQLite has it without a zone.
+        return (time if time.tzinfo else time.replace(tzinfo=UTC)) == datetime.fromisoformat(
+            recorded
+        )
+    except (TypeError, ValueError):
+        return False
 
 
 def _check_nodes(start: int, leaves: list[bytes]) -> None:

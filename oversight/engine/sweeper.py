@@ -2,16 +2,16 @@
 
 from datetime import UTC, datetime, timedelta
 
-from approvals import control
+from approvals import control, sql
 from approvals.checkpoints.decisions import expire
-from approvals.models import Checkpoint, Run, Tally
+from approvals.models import Tally
+from audit import database
 
 BATCH = 500
 
 
 def expire_overdue() -> None:
-    overdue = Checkpoint.objects.filter(closed=None, deadline__lte=datetime.now(UTC))
-    for checkpoint_id in overdue.values_list("id", flat=True)[:BATCH]:
+    for (checkpoint_id,) in database.rows(sql.OVERDUE_CHECKPOINTS, datetime.now(UTC), BATCH):
         expire(checkpoint_id)
 
 
@@ -26,4 +26,4 @@ def prune_tallies() -> None:
 
 def work_is_due() -> bool:
     """A wake-up was lost, a backoff is over, or a worker's lease has run out."""
-    return Run.objects.filter(due__lte=datetime.now(UTC)).exists()
+    return bool(database.rows(sql.ANY_RUN_DUE, datetime.now(UTC)))

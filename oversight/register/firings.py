@@ -48,9 +48,8 @@ def fired(
 def _prepare(entries: EntryQuerySet) -> Callable[[], None]:
     rows = entries.with_bodies().annotate(told=Case(When(_TELLING, then="body")))
     keys, found = Keys(), []
-    for type, line, body in rows.values_list("type", "line", "told").iterator(500):
-        if body is None and type in UNEVENTFUL:
-            continue
+    eventful = rows.filter(~Q(type__in=UNEVENTFUL) | Q(_REWRITTEN_OR_REDACTED))
+    for line, body in eventful.values_list("line", "told").iterator(500):
         each = Event.parse(line, body)
         if "drill" not in each.entry and "step" in each.entry:
             found += [(each.entry, each.time.date(), key) for key in {*_controls(each, keys)}]
