@@ -63,7 +63,7 @@ def send(connection: Connection, commits: Sequence[Commit]) -> None:
     params: list[Any]
     if len(commits) == 1 and len(commits[0]) <= MAX_SPELLED_OUT:
         statements, rows = zip(*commits[0], strict=True)
-        params = [None if value is None else str(value).encode() for value in chain(*rows)]
+        params = [None if value is None else f"{value}".encode() for value in chain(*rows)]
         _execute(connection, _for_these_rows(statements), params)
         return
     given = by_statement(commits)

@@ -27,11 +27,10 @@ def protect(secrets: Iterable[str]) -> None:
 
 def scrubbed(value: Json, as_json: bytes) -> Json:
     """The value itself, at the cost of a few searches of its JSON, unless it holds a secret."""
-    for sign in _patterns:
-        if sign in as_json:
-            clean = _without_secrets(value)
-            return value if clean == value else clean
-    return value
+    if max(map(as_json.find, _patterns)) < 0:
+        return value
+    clean = _without_secrets(value)
+    return value if clean == value else clean
 
 
 def _without_secrets(value: Json) -> Json:

@@ -41,7 +41,7 @@ DIALECTS: dict[str, dict[str, object]] = {
         " FROM json_each(?)",
     },
 }
-_AMONG = re.compile(r"{among:\w+}")
+_AMONG = re.compile(r"[\w.]+ {among:\w+}")
 # Django keeps times in SQLite as naive UTC text, without a fraction that is zero.
 _SQLITE_TIME = "replace(rtrim(replace(?, 'T', ' '), 'Z'), '.000000', '')"
 _defined = itertools.count()
@@ -77,7 +77,7 @@ class Statement:
     def spelled_out(self, rows: Sequence[Iterable[str]]) -> str:
         """With a parameter for each value, a lone row needs no join."""
         values = ",".join(f"({','.join(row)})" for row in rows)
-        sql = _AMONG.sub("IS NOT NULL", self.sql) if len(rows) == 1 else self.sql
+        sql = _AMONG.sub("true", self.sql) if len(rows) == 1 else self.sql
         return f"WITH given ({','.join(self.names)}) AS NOT MATERIALIZED (VALUES {values}) {sql}"
 
     @cached_property

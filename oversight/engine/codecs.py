@@ -256,8 +256,8 @@ class Signature:
 
     def complete(self, given: Mapping[str, Any]) -> dict[str, Any]:
         """Adds the defaults."""
-        if given.keys() == self.codecs.keys():
-            return {name: given[name] for name in self.codecs}
+        if [*given] == [*self.codecs]:
+            return {**given}
         if unknown := [name for name in given if name not in self.codecs]:
             takes = ", ".join(self.codecs) or "no arguments"
             raise Invalid(f"{self.name} has no argument {unknown[0][:100]!r}. It takes {takes}.")
@@ -271,14 +271,14 @@ class Signature:
         }
 
     def final(self, given: Mapping[str, Any]) -> Arguments:
-        arguments = Arguments({}, {})
+        stored, values = {}, {}
         for name, value in self.complete(given).items():
-            arguments.stored[name], arguments.values[name] = self.codecs[name].final(value, name)
-        if limited(arguments.stored) is not arguments.stored:
+            stored[name], values[name] = self.codecs[name].final(value, name)
+        if limited(stored) is not stored:
             raise Invalid(
                 "An argument holds a key or token of Oversight's, which cannot be logged."
             )
-        return arguments
+        return Arguments(stored, values)
 
     def decode(self, stored: Mapping[str, Json]) -> dict[str, Any]:
         complete = self.complete(stored)

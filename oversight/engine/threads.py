@@ -11,7 +11,7 @@ from functools import cache, partial
 from queue import Empty, SimpleQueue
 from typing import Any, NamedTuple
 
-from django.db import close_old_connections
+from django.db import connections
 
 from audit.stored_files.store import Holder, holder
 
@@ -80,7 +80,8 @@ def _call(function: Callable[[], Any], files: Holder | None) -> Ended:
     finally:
         calling.discard(thread)
         try:
-            close_old_connections()  # A connection that the call borrowed goes back to the pool.
+            # A connection that the call borrowed goes back to the pool.
+            connections["default"].close_if_unusable_or_obsolete()
         except Exception:
             logger.exception("A connection could not be closed")
 
