@@ -177,6 +177,20 @@ def test_filters_that_seldom_meet_are_searched_in_stretches(cast, monkeypatch, q
     assert "Search further back" not in client.get("/log?tool=y").text
 
 
+def test_a_large_flow_that_has_long_been_idle_is_searched_in_stretches(cast, monkeypatch):
+    monkeypatch.setattr(conditions, "RARE", 1)
+    monkeypatch.setattr(stretches, "FIRST", 30)
+    log.record("run/a", at("2020-01-01", flow="idle"), at("2020-01-02", flow="idle"))
+    log.record("run/b", *(at(f"2021-01-{1 + day % 28:02}", flow="busy") for day in range(80)))
+    log.record("run/a", at("2021-02-01", flow="outer"))
+    client = cast.client("carla")
+    first = client.get("/log?flow=idle")
+    assert listed(first) == ["run/a/3"]
+    link = re.search(r'href="([^"]+)">Search further back', first.text)[1]
+    last = client.get(f"/log{html.unescape(link)}")
+    assert listed(last) == ["run/a/2", "run/a/1"] and "Search further back" not in last.text
+
+
 def plan_of(rows):
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
