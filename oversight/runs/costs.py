@@ -2,12 +2,13 @@
 
 from collections.abc import Collection, Sequence
 
-from django.db.models import Q
+from django.db.models import Exists, Q
 from django.utils.translation import gettext as _
 
 from approvals.models import Run
+from approvals.words import STAND_IN
 from audit.models import Entry
-from audit.reports.scope import has
+from audit.reports.scope import has, in_same_run
 from audit.templatetags.ui import cost
 
 _NO_PRICE = r'"tokens":\{[^}]*\},"cost":null'
@@ -24,9 +25,9 @@ def unpriced(streams: Collection[str]) -> set[str]:
     own = Entry.objects.with_bodies().filter(stream__in=streams)
     replies = own.sifted("model.answered", "model.error")
     # An entry names a cost only if it is known and above zero. The body tells the two apart.
-    found = replies.exclude(has("cost")).filter(
-        Q(body__regex=_NO_PRICE) | Q(type="model.answered", body__isnull=True)
-    )
+    paid = in_same_run("model.intent").exclude(line__contains=f'"model":"{STAND_IN}:')
+    erased = Q(Exists(paid), type="model.answered", body__isnull=True)
+    found = replies.exclude(has("cost")).filter(Q(body__regex=_NO_PRICE) | erased)
     return set(found.values_list("stream", flat=True))
 
 

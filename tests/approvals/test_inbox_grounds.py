@@ -11,6 +11,7 @@ from approvals.words import Dial
 from audit.access import operator
 from oversight import Effect, ask, decide, deny, flow, guard, redact, rewrite, tool
 from tests.approvals.test_inbox import address, send, text
+from tests.audit.stored import erase
 from tests.support.driving import publish, run, start, work
 from tests.support.flows import mailing, order_total, pay, payment, repayment, send_mail
 from tests.support.ledger import set_switch, switch
@@ -190,3 +191,15 @@ def test_an_unknown_price_never_reads_as_nothing(read, claude):
     assert "Model cost unknown" in read(run(unpriced))
     assert "Model cost at least $0.0004" in read(run(partly_priced))
     assert re.search(r"at least \$0.0004 .* unknown .* \$0.00$", read("/runs"))
+
+
+def test_a_stand_in_stays_free_when_its_answer_is_erased(read, claude):
+    @flow(model="claude-of-the-future")
+    def unpriced():
+        decide(bool, "Is it?")
+
+    claude.reply({"value": True})
+    free, unknown = run(repayment, message="7 50"), run(unpriced)
+    for each in (free, unknown):
+        erase(f"run/{each.id}", *(e.entry["seq"] for e in each.events("model.answered")))
+    assert "Model cost $0.00 " in read(free) and "Model cost unknown" in read(unknown)
