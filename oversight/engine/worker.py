@@ -16,7 +16,7 @@ from oversight.engine.replay import Surroundings
 
 logger = logging.getLogger(__name__)
 
-# A worker that had no run begins on a burst in small shares, so that the others get theirs.
+# A worker that has rested begins on a burst in small shares, so that the others get theirs.
 FIRST_SHARE, BATCH = 2, 32
 HEAD_START = 0.002  # Seconds for them to hear of it.
 # Runs that wait for this process or the database, and not for a call. More would finish no sooner,
@@ -84,7 +84,8 @@ class Worker:
             if not (self._active or nudged):
                 return True
             if len(claimed) < share:
-                self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS)
+                if not self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS):
+                    taken = 0
             elif share == FIRST_SHARE:
                 self._call_others()
                 time.sleep(HEAD_START)

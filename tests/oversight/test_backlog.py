@@ -2,6 +2,7 @@
 
 import threading
 import time
+from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
 
 import pytest
@@ -55,6 +56,19 @@ def lasting() -> None:
     may_end.wait(90)
 
 
+@contextmanager
+def draining(one):
+    """Runs of `lasting` last as long as this."""
+    may_end.clear()
+    thread = threading.Thread(target=one.drain, args=[lambda: None])
+    thread.start()
+    try:
+        yield
+    finally:
+        may_end.set()
+        thread.join()
+
+
 @pytest.fixture
 def drained(db, monkeypatch):
     monkeypatch.setattr(threads, "calling", set())
@@ -98,19 +112,31 @@ def test_a_rested_worker_calls_the_others_before_it_has_taken_a_burst(db):
     assert {run.status for run in started} == {"completed"}
 
 
+@pytest.mark.once
+def test_a_worker_that_only_waits_for_a_slow_run_shares_the_next_burst(db, monkeypatch):
+    def noting(most, lease):
+        shares.append(most)
+        return claim(most, lease)
+
+    shares, slow = [], start(lasting)
+    monkeypatch.setattr(worker, "BATCH", 4)
+    monkeypatch.setattr(worker, "claim", noting)
+    for _ in range(RUNS):
+        start(busy)
+    one = worker.Worker(200, timedelta(minutes=5), Surroundings())
+    with draining(one):
+        wait_for(lambda: 4 in shares and shares[-1] == worker.FIRST_SHARE, "small shares again", 20)
+        assert slow.status == "running"
+
+
 def test_a_worker_keeps_its_lease_while_its_heartbeat_is_behind(db, monkeypatch):
     monkeypatch.setattr(Journal, "beat", lambda journal: None)
     started, lease = start(lasting), timedelta(seconds=0.4)
     one = worker.Worker(1, lease, Surroundings())
-    draining = threading.Thread(target=one.drain, args=[lambda: None])
-    draining.start()
-    try:
+    with draining(one):
         started.reaches("running")
         first_end = datetime.now(UTC) + lease
         wait_for(lambda: Run.objects.get().due > first_end, "a renewal", 30)
-    finally:
-        may_end.set()
-        draining.join()
     started.reaches("completed")
 
 

@@ -5,6 +5,7 @@ import signal
 import sys
 import threading
 from pathlib import Path
+from textwrap import dedent
 
 import pytest
 from django.db import connection, transaction
@@ -13,6 +14,7 @@ from approvals.models import Run
 from audit.connections import hand_back
 from audit.models import Unsealed
 from oversight.site.celery import drain
+from oversight.site.wake_ups import BURST, SPACING
 from tests.support.driving import publish, run, start
 from tests.support.flows import mailing, payment, repayment
 from tests.support.ledger import noted, set_switch
@@ -35,6 +37,28 @@ def test_repeated_wake_ups_pass_no_second_checkpoint(processes):
     start(mailing, text="behind the wake-ups").reaches("completed")
     assert kind_waiting(waiting, "action")
     assert not noted("paid")
+
+
+def test_a_burst_of_wake_ups_becomes_one_later_message(processes):
+    script = """
+        import queue, types
+        from oversight.site import celery, wake_ups
+
+        def waiting():
+            with celery.app.connection_or_acquire() as connection:
+                return connection.default_channel.queue_declare("oversight").message_count
+
+        naps, alarm, before = queue.Queue(), queue.Queue(), waiting()
+        wake_ups.time = types.SimpleNamespace(sleep=lambda span: (naps.put(span), alarm.get()))
+        for burst in (1, 100, 0):
+            for _ in range(burst):
+                wake_ups.wake()
+            if burst != 1:
+                alarm.put("")
+            print(naps.get(), waiting() - before)
+    """
+    said = processes.run("shell", "--no-imports", "-c", f"exec({dedent(script)!r}, {{}})").stdout
+    assert said.splitlines() == [f"{BURST} 1", f"{SPACING} 1", f"{BURST} 2"]
 
 
 @pytest.mark.once
