@@ -22,7 +22,8 @@ class Command(commands.Command):
         record_deploy(settings.OVERSIGHT_FLOWS)
         name = f"oversight-{os.getpid()}@{socket.gethostname()}"
         alone = ["--without-gossip", "--without-mingle", "--without-heartbeat"]
-        app.worker_main(["--quiet", "worker", "--hostname", name, *alone])
+        # Celery would load every page for Django's checks, and then ignore what they find.
+        app.worker_main(["--quiet", "--skip-checks", "worker", "--hostname", name, *alone])
 
 
 def _wait_for_turns() -> None:
