@@ -1,5 +1,6 @@
 """Holds a stretch of the live log to the verifier's rules, and to the database's own."""
 
+from collections import defaultdict
 from collections.abc import Callable, Iterable
 from datetime import UTC, datetime
 from functools import cache
@@ -99,9 +100,11 @@ def _check_entries(start: int, stop: int) -> list[bytes]:
 def _chains(places: Iterable[Row]) -> dict[str, _Chain]:
     before: dict[str, int] = {}
     for stream, seq in places:
-        before.setdefault(stream, seq - 1)
+        if type(stream) is str and type(seq) is int:  # SQLite lets a column hold anything.
+            before.setdefault(stream, max(seq - 1, 0))
     ends = database.rows(READ_ENDS, canonical([*before.items()]).decode())
-    return {stream: _Chain(*found) for stream, *found in ends}
+    known = {stream: _Chain(*found) for stream, *found in ends}
+    return defaultdict(lambda: _Chain(0, None, None, None), known)
 
 
 def _erasures_of(stream: str) -> dict[int, int]:

@@ -21,6 +21,7 @@ TAMPERINGS = [
     (REWRITE.format('"v":1', '"v":1,"x":1'), "seq 6) records another hash for seq 5"),
     (REWRITE.format("{", "["), "line 5 is not JSON"),
     (f"UPDATE audit_entry SET verdict = 'allow' {FIFTH}", "differs from its `verdict` column"),
+    ("UPDATE audit_entry SET seq = -2147483648 WHERE seq = 1", "differs from its `seq` column"),
     (f"UPDATE audit_entry SET time = '2020-01-01 00:00:00' {FIFTH}", "its `time` column"),
     (f"UPDATE audit_body SET text = '{{}}' {FIFTH}", "seq 5) has a body that does not match"),
     (f"UPDATE audit_body SET salt = 'x' {FIFTH}", "seq 5) has a body with a malformed salt"),
@@ -73,6 +74,15 @@ def test_tampering_is_named(sealed, statement, fault):
     assert fault in watch.check_all().faults[0]
     assert fault in watch.alarm()
     assert incidents() == 1
+
+
+@pytest.mark.once
+@pytest.mark.parametrize(
+    ("column", "value"), [("seq", "'x'"), ("stream", "CAST(stream AS blob)"), ("time", "7")]
+)
+def test_a_column_of_another_type_is_named_on_sqlite(sealed, column, value):
+    tamper(f"UPDATE audit_entry SET {column} = {value} {FIFTH}")
+    assert f"seq 5) differs from its `{column}` column" in watch.check_all().faults[0]
 
 
 def test_the_schedule_comes_round_to_old_entries_and_raises_one_alarm(sealed, cast):
