@@ -137,10 +137,12 @@ CLAIM_RUNS = """
     WHERE id IN (SELECT id FROM ready)
     RETURNING id, epoch, lost_leases, (SELECT revision FROM approvals_control WHERE id = 1)"""
 
-# The scheduler asks these several times a second.
+# The scheduler asks these several times a second. The order keeps a plan that was made for an empty
+# table on the right index.
 ANY_RUN_DUE = "SELECT 1 FROM approvals_run WHERE due <= ? ORDER BY due LIMIT 1"
 OVERDUE_CHECKPOINTS = """
-    SELECT id FROM approvals_checkpoint WHERE closed IS NULL AND deadline <= ? LIMIT ?"""
+    SELECT id FROM approvals_checkpoint WHERE closed IS NULL AND deadline <= ?
+    ORDER BY deadline LIMIT ?"""
 
 READ_NEWER_CONTROL = "SELECT revision, state FROM approvals_control WHERE id = 1 AND revision <> ?"
 
