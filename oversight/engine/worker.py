@@ -84,7 +84,9 @@ class Worker:
             if not (self._active or nudged):
                 return True
             if len(claimed) < share:
-                if not self._nudged.wait(SKEW if nudged and not claimed else POLL_SECONDS):
+                if nudged and not claimed:
+                    self._nudged.wait(SKEW)
+                elif not self._nudged.wait(POLL_SECONDS):
                     taken = 0
             elif share == FIRST_SHARE:
                 self._call_others()

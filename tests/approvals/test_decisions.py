@@ -4,14 +4,15 @@ from concurrent.futures import ThreadPoolExecutor
 from decimal import Decimal
 
 import pytest
-from django.db import DatabaseError
+from django.db import DatabaseError, connection
 
-from approvals import catalog, runs
+from approvals import catalog, runs, sql
 from approvals.checkpoints import decisions
 from approvals.checkpoints.decisions import Decision
 from approvals.models import Checkpoint
 from audit.access import Actor, Role
 from audit.errors import Forbidden, Invalid, Stale
+from audit.statements import in_dialect
 from oversight import Effect, Preview, flow, last_call, tool
 from oversight.engine import sweeper
 from tests.support.driving import AGENT, REVIEWER, Driven, publish, reviewer, run, work
@@ -180,6 +181,16 @@ def test_nothing_is_allowed_after_the_deadline(db):
     assert late.events("checkpoint.expired")[0].entry["actor"] == "system"
     assert not late.events("checkpoint.decided")
     assert not noted()
+
+
+@pytest.mark.servers
+def test_the_look_for_overdue_checkpoints_reads_no_others(db):
+    with connection.cursor() as cursor:
+        cursor.execute(f"PREPARE look AS {in_dialect(sql.OVERDUE_CHECKPOINTS, 'postgresql')}")
+        cursor.execute("EXPLAIN EXECUTE look(now(), 1)")
+        plan = str(cursor.fetchall())
+        cursor.execute("DEALLOCATE look")
+    assert "Index Cond: (deadline <= $1)" in plan
 
 
 def test_a_stop_withdraws_the_checkpoint_and_is_final(db):
