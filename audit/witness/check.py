@@ -17,7 +17,7 @@ from audit.statements import Row
 from audit.values import canonical
 
 COLUMNS = ("stream", "seq", "type", "actor", "root", "flow", "tool", "verdict")
-# The time comes as text, since Django takes longer to load it than the rest takes to check.
+# The time comes as text, since Django loads a timestamp in slow Python.
 READ = f"""
     SELECT l."index", e.line, CAST(e.time AS text), {BODY_COLUMNS},
         {", ".join(f"e.{name}" for name in COLUMNS)}
