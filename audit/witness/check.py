@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from functools import cache
 
 from audit import database, sealer
+from audit.events import timestamp
 from audit.export import BODY_COLUMNS, body_text
 from audit.pages.missing import erased_in
 from audit.proof import entries as rules
@@ -38,7 +39,6 @@ STRAY = """
     AND (SELECT 1 FROM audit_leaf l WHERE l.entry_id = e.id) IS NULL
     AND (SELECT 1 FROM audit_unsealed u WHERE u.entry_id = e.id) IS NULL LIMIT 1"""
 ANY_ID = 2**63 - 1
-_BLANKS = [""] * len(COLUMNS)
 
 
 class _Chain:
@@ -135,21 +135,18 @@ def _check_body(
 
 def _check_columns(entry: Fields, time: str, columns: list[object]) -> None:
     """Pages and filters read these columns, and no hash covers them."""
-    if [*map(entry.get, COLUMNS, _BLANKS)] != columns:
-        pairs = zip(COLUMNS, columns, strict=True)
-        name = next(name for name, value in pairs if entry.get(name, "") != value)
-        raise Fault(f"differs from its `{name}` column")
-    if not _same_time(time, entry.get("time", "")):
+    for name, value in zip(COLUMNS, columns, strict=True):
+        if entry.get(name, "") != value:
+            raise Fault(f"differs from its `{name}` column")
+    if not _same_time(time, entry.get("time")):
         raise Fault("differs from its `time` column")
 
 
-def _same_time(column: str, recorded: str) -> bool:
+def _same_time(column: str, recorded: object) -> bool:
     try:
         time = datetime.fromisoformat(column)  # SQLite has it without a zone.
-        return (time if time.tzinfo else time.replace(tzinfo=UTC)) == datetime.fromisoformat(
-            recorded
-        )
-    except (TypeError, ValueError):
+        return timestamp(time if time.tzinfo else time.replace(tzinfo=UTC)) == recorded
+    except (TypeError, ValueError, OverflowError):
         return False
 
 
